@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
+from trialwise.arrays import Floats
+
 # An apostrophe keeps a spreadsheet from running text. One already there is doubled, so reading can undo it.
 _FORMULA = re.compile(r"\s*[-=+@]|['\t\r\n]|n/a\Z")
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
@@ -37,13 +39,24 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow(_cell(str(name)) for name in table.columns)
-        writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+        if set(table.dtypes) == {np.dtype(float)} and _is_plain(numbers := table.to_numpy()):
+            file.write(_digits(numbers)[2:-2].replace("],[", "\n").replace(",", "\t") + "\n")
+        else:
+            writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+
+
+def _is_plain(numbers: Floats) -> bool:
+    return numbers.size > 0 and not (np.abs(numbers) >= 1e15).any()
+
+
+def _digits(numbers: Floats) -> str:
+    """Floats are most of what is written, and this gives the digits of `repr` in a tenth of its time."""
+    return to_json(numbers.tolist(), inf_nan_mode="null").decode().replace("null", "n/a")
 
 
 def _cells(column: pd.Series) -> Iterable[str]:
-    if column.dtype == np.float64 and len(column) and not (np.abs(column.to_numpy()) >= 1e15).any():
-        # Floats are most of what is written, and this gives the digits of `repr` in a tenth of its time.
-        return to_json(column.tolist(), inf_nan_mode="null").decode()[1:-1].replace("null", "n/a").split(",")
+    if column.dtype == np.float64 and _is_plain(numbers := column.to_numpy()):
+        return _digits(numbers)[1:-1].split(",")
     return map(_cell if column.dtype == object else cache(_cell), column.tolist())
 
 

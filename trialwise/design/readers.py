@@ -78,7 +78,7 @@ class SeedReader(Reader):
         return SeededMaps(**vars(reader.finish(prepared)), design=design)
 
 
-def as_rivals(names: Sequence[str], designs: Sequence[ParticipantDesign]) -> glm.Rivals:
+def as_rivals(names: Sequence[str], *designs: ParticipantDesign) -> glm.Rivals:
     """Take designs apart into what they share and what each has alone, unless the contest is unfair."""
     for other, design in zip(names[1:], designs[1:], strict=True):
         if unshared := designs[0].modulated_rows ^ design.modulated_rows:

@@ -73,7 +73,8 @@ class RunDesign:
     @property
     def as_in_spm(self) -> pd.DataFrame:
         """The matrix as it is written."""
-        return self.matrix * [self.spm_factors.get(name, 1.0) for name in self.matrix.columns]
+        factors = [self.spm_factors.get(name, 1.0) for name in self.matrix.columns]
+        return self.matrix * factors if self.spm_factors else self.matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from trialwise.arrays import Floats
 _SMALLEST_TAIL = 1e-280
 # The series below starts beyond z = 35, where it settles in under 20 terms.
 _FRACTION_TERMS = 40
-_NODES = 2048
+_FEWEST_INTERPOLATED, _STEP = 8192, 1 / 256
 
 
 def t_to_z(t: ArrayLike, df: ArrayLike) -> Floats:
@@ -20,14 +20,12 @@ def t_to_z(t: ArrayLike, df: ArrayLike) -> Floats:
     """
     values = np.asarray(t, dtype=np.float64)
     sizes = np.abs(values)
-    if np.ndim(df) or sizes.size < 4 * _NODES or not np.isfinite(sizes).all():
+    if np.ndim(df) or sizes.size < _FEWEST_INTERPOLATED or not np.isfinite(sizes).all():
         return np.asarray(np.copysign(_z_of_size(sizes, df), values))
     # For a whole map, a cubic through exact values is as good to 1e-9, and several times faster.
-    places = np.arcsinh(sizes)
-    step = max(places.max(), 1) / _NODES
-    exact = _z_of_size(np.sinh(step * np.arange(_NODES + 4)), df)
-    node = (places / step).astype(np.intp)
-    rest = places / step - node
+    places = np.arcsinh(sizes) / _STEP
+    node = places.astype(np.intp)
+    exact, rest = _z_of_size(np.sinh(_STEP * np.arange(node.max() + 4)), df), places - node
     z = np.zeros_like(rest)
     for order in (3, 2, 1, 0):
         z = np.diff(exact, order)[node] + (rest - order) / (order + 1) * z

@@ -1,5 +1,7 @@
 """Column spaces of design matrices, whatever the units and rank of their columns."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from trialwise.arrays import Floats
@@ -31,3 +33,16 @@ def residuals(basis: Floats, values: Floats) -> Floats:
     """Return the part of each column of `values` that the orthonormal `basis` leaves."""
     fitted = basis @ (basis.T @ values)
     return np.subtract(values, fitted, out=fitted)
+
+
+def eliminate(values: Floats, covariance: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield each row of `values` (k, ...) given the rows before it, and its variance, or NaN if it has none.
+
+    `covariance` is (k, k, ...). For many small matrices, this is much faster than solving them one by one.
+    """
+    while len(values):
+        variance = np.where(covariance[0, 0] > 0, covariance[0, 0], np.nan)
+        yield values[0], variance
+        slopes = covariance[1:, 0] / variance
+        values = values[1:] - slopes * values[0]
+        covariance = covariance[1:, 1:] - slopes[:, None] * covariance[0, 1:]

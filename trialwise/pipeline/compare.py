@@ -1,22 +1,19 @@
 """The stage of `[compare]`: each person's evidence for rival designs, and the selection over people."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwise.arrays import Bools
+from trialwise.arrays import Floats
 from trialwise.behaviour.selection import select_at_voxels, select_in_rois
 from trialwise.bids.names import label
-from trialwise.design import ParticipantDesign
 from trialwise.design.readers import as_rivals
 from trialwise.errors import Faults, Note, suggest
-from trialwise.glm import Brain
-from trialwise.glm.first_level.comparison import ComparisonReader, Evidence
-from trialwise.glm.first_level.maps import Estimation
+from trialwise.glm import Rivals
+from trialwise.glm.first_level.comparison import RegionComparison, RegionEvidence, VoxelComparison
 from trialwise.outputs.columns import lay_out
 from trialwise.outputs.contents import AnyMap, Map
 from trialwise.outputs.layout import Layout
@@ -31,12 +28,6 @@ from trialwise.spaces import Space
 _VALUES = "group/comparison_values.tsv"
 _MUST_AGREE = ("smoothing_mm", "high_pass_s", "confounds", "censor", "scaling", "noise", "mask_threshold")
 _TIED = "these designs explain the same things, so the data cannot tell them apart"
-
-
-@dataclass(frozen=True, eq=False)
-class _Written:
-    maps: Sequence[AnyMap]
-    regions: pd.DataFrame
 
 
 def check(job: Job) -> None:
@@ -66,11 +57,13 @@ def person_steps(job: Job, person: str) -> Iterator[Step[Any]]:
     grid = job[Inputs].scans[person][0].grid
     for name, comparison in job.analysis.compare.items():
         names, estimation = comparison.designs, job.analysis.glm[comparison.designs[0]].first_level.estimation
-        series, regions = job[Images].series[person], job[Regions].on(grid)
-        evidence = FromImages(
-            series, _reader, estimation, regions, names, *_rivals(job, person, name), place=f"compare.{name}"
-        )
-        yield Step(name, _write_evidence, person, name, names, job.layout, grid, evidence)
+        series, regions, place = job[Images].series[person], job[Regions].on(grid), f"compare.{name}"
+        about, rivals = (person, name, names, job.layout), _rivals(job, person, name)
+        # These are apart, so that a new region does not redo the maps.
+        maps = FromImages(series, VoxelComparison, rivals, estimation, place=place)
+        yield Step(name, _write_own_maps, *about, grid, maps)
+        means = FromImages(series, RegionComparison, rivals, estimation, regions, place=place)
+        yield Step(f"{name}/regions", _write_regions, *about, means)
 
 
 def steps(job: Job) -> None:
@@ -78,57 +71,51 @@ def steps(job: Job) -> None:
         return
     grid, values = job[Inputs].scans[people[0]][0].grid, []
     for name, comparison in job.analysis.compare.items():
-        written: list[_Written] = [job.value_of(person, name) for person in people]
-        values += [own.regions for own in written]
-        maps, coverage = [own.maps for own in written], job.analysis.group.min_coverage
+        values += [job.value_of(person, f"{name}/regions") for person in people]
+        maps, coverage = [job.value_of(person, name) for person in people], job.analysis.group.min_coverage
         about = name, comparison.designs, maps, coverage, job.layout, grid
         job.run(Step(f"maps/{name}", _write_maps, *about, Keyed(job.workers)))
     table = pd.concat(values, ignore_index=True)
     job.run(saving_tables("tables", {_VALUES: table, "group/comparisons.tsv": select_in_rois(table)}))
 
 
-def _rivals(job: Job, person: str, name: str) -> list[Call[ParticipantDesign]]:
-    return [job[Designs].built[person][design] for design in job.analysis.compare[name].designs]
+def _rivals(job: Job, person: str, name: str) -> Call[Rivals]:
+    names, built = job.analysis.compare[name].designs, job[Designs].built[person]
+    return Call(as_rivals, names, *(built[design] for design in names), place=f"compare.{name}")
 
 
 def _ties(job: Job, person: str) -> Iterator[Step[bool]]:
-    for name, comparison in job.analysis.compare.items():
-        place, rivals = f"compare.{name}", _rivals(job, person, name)
-        yield Step(f"{name}/tied", _is_tied, f"{person}, {place}", comparison.designs, *rivals, place=place)
+    for name in job.analysis.compare:
+        yield Step(f"{name}/tied", _is_tied, f"{person}, compare.{name}", _rivals(job, person, name))
 
 
-def _is_tied(output: Output, place: str, names: Sequence[str], *designs: ParticipantDesign) -> bool:
-    if tied := bool(as_rivals(names, designs).tied):
+def _is_tied(output: Output, place: str, rivals: Rivals) -> bool:
+    if rivals.tied:
         output.note(Note(place, f"For this person {_TIED}. Their evidence is equal.", attention=False))
-    return tied
+    return rivals.tied
 
 
-def _reader(
-    brain: Brain,
-    estimation: Estimation,
-    regions: Mapping[str, Bools],
-    names: Sequence[str],
-    *designs: ParticipantDesign,
-) -> ComparisonReader:
-    return ComparisonReader(brain, as_rivals(names, designs), estimation, regions)
-
-
-def _write_evidence(
+def _write_own_maps(
     output: Output,
     person: str,
     name: str,
     designs: Sequence[str],
     layout: Layout,
     grid: Space,
-    evidence: Evidence,
-) -> _Written:
-    own = partial(layout.participant_file, person, name)
-    maps = [
-        output.save_map(
-            own(f"design-{label(design)}_evidence.nii.gz"), Map(values, grid, layout.space, "estimate")
-        )
-        for design, values in zip(designs, evidence.maps, strict=True)
+    maps: Sequence[Floats],
+) -> list[AnyMap]:
+    paths = (
+        layout.participant_file(person, name, f"design-{label(each)}_evidence.nii.gz") for each in designs
+    )
+    return [
+        output.save_map(path, Map(values, grid, layout.space, "estimate"))
+        for path, values in zip(paths, maps, strict=True)
     ]
+
+
+def _write_regions(
+    output: Output, person: str, name: str, designs: Sequence[str], layout: Layout, regions: RegionEvidence
+) -> pd.DataFrame:
     rows = [
         {
             "compare": name,
@@ -138,11 +125,11 @@ def _write_evidence(
             "log_evidence": value,
             "n_voxels": n,
         }
-        for roi, (values, n) in evidence.regions.items()
+        for roi, (values, n) in regions.items()
         for design, value in zip(designs, values, strict=True)
     ]
-    output.save(own("evidence.tsv"), table := lay_out(_VALUES, rows))
-    return _Written(maps, table)
+    output.save(layout.participant_file(person, name, "evidence.tsv"), table := lay_out(_VALUES, rows))
+    return table
 
 
 def _write_maps(

@@ -33,17 +33,15 @@ def error_filter(partial: Floats) -> Floats:
     return taps
 
 
-def spectrum(partial: Floats, waves: Floats) -> Floats:
-    """Return spectra (frequencies, processes) for shocks of variance 1.
+def spectrum(partial: Floats, waves: Floats, weights: Floats | None = None) -> Floats:
+    """Return spectra (frequencies, processes) for shocks of variance 1, or `weights` times them.
 
     `waves` is (2, frequencies, lags): the cosine and the sine of frequency x lag.
     """
-    response = waves.astype(partial.dtype, copy=False) @ error_filter(partial)
-    np.square(response, out=response)
-    gain = np.add(response[0], response[1], out=response[0])
-    # Rounding can cancel the gain at a sharp peak.
-    gain += np.finfo(gain.dtype).eps ** 2
-    return np.asarray(np.reciprocal(gain, out=gain))
+    from trialwise.glm.first_level.loops import spectral_sums  # this loads numba
+
+    given = np.eye(waves.shape[1]) if weights is None else weights, waves, error_filter(partial)
+    return np.asarray(spectral_sums(*(np.ascontiguousarray(each, partial.dtype) for each in given)))
 
 
 def shift_both_ways(rows: Floats, lag: int) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from trialwise.arrays import Floats
 from trialwise.glm.first_level.combining import ContrastRows
+from trialwise.glm.linear import eliminate
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +27,8 @@ class Estimate:
 
     def f(self) -> Floats:
         """Return Wald's F for all rows together; NaN at a voxel without noise."""
-        effect, covariance = self.effect.astype(np.float64), self.covariance.astype(np.float64)
-        total = np.zeros(effect.shape[1])
-        # Each row in turn adds its squared t given the rows before it.
-        while len(effect):
-            variance = np.where(covariance[0, 0] > 0, covariance[0, 0], np.nan)
-            total += effect[0] ** 2 / variance
-            slopes = covariance[1:, 0] / variance
-            effect = effect[1:] - slopes * effect[0]
-            covariance = covariance[1:, 1:] - slopes[:, None] * covariance[0, 1:]
-        return total / len(self.effect)
+        rows = eliminate(self.effect.astype(np.float64), self.covariance.astype(np.float64))
+        return np.asarray(sum(effect**2 / variance for effect, variance in rows) / len(self.effect))
 
 
 def split_estimates(

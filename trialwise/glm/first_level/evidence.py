@@ -13,10 +13,10 @@ import pandas as pd
 from trialwise.arrays import Bools, Floats
 from trialwise.glm.first_level.model import RunModel, solve_design
 from trialwise.glm.first_level.noise import apply_by_class, estimate_noise
-from trialwise.glm.first_level.passband import passband
+from trialwise.glm.first_level.passband import SpectralSample
 from trialwise.glm.first_level.residuals import RunSeries
 from trialwise.glm.first_level.spool import Spool
-from trialwise.glm.linear import orthonormal_basis, residuals
+from trialwise.glm.linear import eliminate, orthonormal_basis, residuals
 
 # A regressor of which less than this share is left counts as explained by others.
 _EXPLAINED = 1e-6
@@ -75,10 +75,11 @@ class CrossValidation:
         run, shared, own = self._rivals.runs[index], self._rivals.shared[index], self._rivals.own[index]
         if len(bad_volumes):
             shared = orthonormal_basis(np.hstack([shared, run.with_spikes(bad_volumes).nuisance()]))
-        if self._autoregressive and (band := passband(np.hstack([shared, own]), series, run.tr)) is not None:
+        everything = solve_design(run, np.hstack([shared, own]), np.empty((0, 0)))[0]
+        if self._autoregressive and (band := SpectralSample(series).passband(everything, run.tr)) is not None:
             run, shared, own = run.resampled(band), orthonormal_basis(band @ shared), band @ own
             series = band.astype(series.dtype) @ series
-        everything = solve_design(run, np.hstack([shared, own]), np.empty((0, 0)))[0]
+            everything = solve_design(run, np.hstack([shared, own]), np.empty((0, 0)))[0]
         noise = estimate_noise(everything, RunSeries(series), run.tr, autoregressive=self._autoregressive)
         white_shared, white_own = noise.whitener.apply(shared), noise.whitener.apply(own)
         edges = np.linspace(0, len(series), 2 if len(self._rivals.runs) > 1 else 3).astype(int)
@@ -112,11 +113,11 @@ class CrossValidation:
         present = np.array([np.diagonal(gram[0]) > 0 for gram in self._grams])
         for start in range(0, len(voxels), step):
             block = slice(start, start + step)
-            folds = np.stack([fold[:, voxels[block]].T for fold in self._voxels])
-            precision, classes = folds[..., -2, None], folds[..., -1].astype(int)
-            scores = precision * folds[..., :-2]
-            grams = precision[..., None] * [
-                gram[each] for gram, each in zip(self._grams, classes, strict=True)
+            folds = np.stack([fold[:, voxels[block]] for fold in self._voxels])
+            precision, classes = folds[:, -2, None], folds[:, -1].astype(int)
+            scores = precision * folds[:, :-2]
+            grams = precision[:, None] * [
+                gram.T.take(each, axis=2) for gram, each in zip(self._grams, classes, strict=True)
             ]
             for design, of_design in enumerate(evidence):
                 of_design[block] = _predictive(scores, grams, present & (owners == design), n_volumes)
@@ -124,24 +125,22 @@ class CrossValidation:
 
 
 def _predictive(scores: Floats, grams: Floats, present: Bools, n_volumes: int) -> Floats:
-    """Sum ln p(fold | other folds) over folds: scores are (folds, voxels, k), grams (..., k, k).
+    """Sum ln p(fold | other folds) over folds: scores are (folds, k, voxels), grams (folds, k, k, voxels).
 
     A coefficient that no other fold holds is predicted to be 0. The prior is worth one volume of data.
     """
     score, gram = scores.sum(axis=0), grams.sum(axis=0)
-    diagonal = np.arange(gram.shape[1])
-    gram[:, diagonal, diagonal] *= 1 + 1 / n_volumes
-    gram[:, diagonal, diagonal] += np.finfo(np.float32).tiny
-    total = np.zeros(len(score))
+    diagonal = np.arange(len(gram))
+    gram[diagonal, diagonal] *= 1 + 1 / n_volumes
+    gram[diagonal, diagonal] += np.finfo(np.float32).tiny
+    total = np.zeros(score.shape[1])
     for fold, held in enumerate(present):
         learnt = np.flatnonzero(present.sum(axis=0) > held)
-        total += _log_marginal(score[:, learnt], gram[:, learnt[:, None], learnt])
-        total -= _log_marginal(
-            (score - scores[fold])[:, learnt], (gram - grams[fold])[:, learnt[:, None], learnt]
-        )
+        pairs = np.ix_(learnt, learnt)
+        total += _log_marginal(score[learnt], gram[pairs])
+        total -= _log_marginal(score[learnt] - scores[fold][learnt], gram[pairs] - grams[fold][pairs])
     return total
 
 
 def _log_marginal(score: Floats, gram: Floats) -> Floats:
-    mean = np.linalg.solve(gram, score[..., None])[..., 0]
-    return np.asarray((np.vecdot(score, mean) - np.linalg.slogdet(gram).logabsdet) / 2)
+    return np.asarray(sum(left**2 / pivot - np.log(pivot) for left, pivot in eliminate(score, gram)) / 2)

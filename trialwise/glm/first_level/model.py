@@ -12,7 +12,7 @@ from trialwise.glm.linear import decompose
 
 _FEWEST_DF = 2
 # Samples in a block of series, which should stay in the processor's cache between passes.
-_BLOCK_SAMPLES = 2**18
+_BLOCK_SAMPLES = 2**17
 _ESTIMABLE = 1e-6
 
 

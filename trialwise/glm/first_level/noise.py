@@ -11,7 +11,7 @@ import numpy as np
 
 from trialwise.arrays import Floats, Ints
 from trialwise.glm.first_level.autoregression import Whitener, partial_autocorrelations, spectrum
-from trialwise.glm.first_level.model import RunNoise, voxel_blocks
+from trialwise.glm.first_level.model import RunNoise
 from trialwise.glm.first_level.residuals import RunSeries
 from trialwise.glm.first_level.spectra import BiasCorrection, FrequencyGrid, expected_lag_products
 
@@ -24,7 +24,6 @@ _FLOOR = 0.02
 _CHANCE = 10
 # After smoothing, about this many voxels make one independent series.
 _VOXELS_PER_SERIES = 200
-_SPECTRA_AT_ONCE = 2048
 # Lag-1 autocorrelations at which classes part, evenly spaced in Fisher's z.
 _CLASS_EDGES = np.tanh(np.arange(-0.375, 1.5, 0.25))
 
@@ -60,14 +59,12 @@ class VoxelNoise:
         """Sum each voxel's own spectrum, weighted by its class's `power` (classes, rows, frequencies)."""
         # A last row gives the residual sum of squares that a spectrum would leave, and so its scale.
         weights = np.concatenate([power, np.tile(self.expectation[0], (len(power), 1, 1))], axis=1)
-        weights = weights.astype(self.correlations.dtype)
-        result = np.empty((power.shape[1], len(self.classes)), dtype=weights.dtype)
+        result = np.empty((power.shape[1], len(self.classes)), dtype=self.correlations.dtype)
         for index, of_class in enumerate(weights):
             members = np.flatnonzero(self.classes == index)
-            for voxels in np.split(members, range(_SPECTRA_AT_ONCE, len(members), _SPECTRA_AT_ONCE)):
-                own = self.correction.apply(index, self.correlations.take(voxels, axis=1))
-                sums = of_class @ spectrum(own, self.grid.waves)
-                result[:, voxels] = sums[:-1] / sums[-1]
+            own = self.correction.apply(index, self.correlations.take(members, axis=1))
+            sums = spectrum(own, self.grid.waves, of_class)
+            result[:, members] = sums[:-1] / sums[-1]
         return np.multiply(result, self.residual_ss, dtype=np.float64)
 
     def calibration(self, power: Floats, variances: Floats) -> Floats:
@@ -94,9 +91,8 @@ def estimate_noise(
     # A voxel that was left out is all zeros. It has no say in any class.
     live = products[0] > 0
     correlations = products / np.where(live, products[0], 1)
-    bins = np.searchsorted(_CLASS_EDGES if order else [], correlations[1])
-    occupied = np.flatnonzero(np.bincount(bins, live))
-    classes = np.where(live, np.searchsorted(occupied, bins), 0)
+    bins = (correlations[1] > _CLASS_EDGES[: None if order else 0, None]).sum(axis=0, dtype=np.uint8)
+    classes = (np.cumsum(np.bincount(bins, live) > 0) - 1).take(bins) * live
     lag_one = float(correlations[1, live].mean()) if live.any() else math.nan
     correlations = correlations[: order + 1]
     pooled = np.stack([np.bincount(classes, lag, minlength=1) for lag in correlations], dtype=np.float64)
@@ -129,12 +125,7 @@ def _cautious(spectra: Floats, grid: FrequencyGrid, df: int, sizes: Floats) -> F
 
 def apply_by_class(operators: Floats, classes: Ints, series: Floats) -> Floats:
     """Multiply each voxel's series by its class's matrix in `operators` (classes, rows, volumes)."""
-    n_classes, n_rows, n_volumes = operators.shape
-    stacked = operators.reshape(n_classes * n_rows, n_volumes).astype(series.dtype)
-    result = np.empty((n_rows, series.shape[1]), dtype=series.dtype)
-    # One product for all classes costs less than sorting the voxels.
-    for block in voxel_blocks(series):
-        chosen = classes[block]
-        every = (stacked @ series[:, block]).reshape(n_classes, n_rows, len(chosen))
-        result[:, block] = every[chosen, :, np.arange(len(chosen))].T
-    return result
+    from trialwise.glm.first_level.loops import products_by_class  # this loads numba
+
+    operators = np.ascontiguousarray(operators, series.dtype)
+    return np.asarray(products_by_class(operators, classes, np.ascontiguousarray(series)))

@@ -103,7 +103,7 @@ def _invert_bias(observed: Floats, expectation: Floats, grid: FrequencyGrid) -> 
     """
     position = observed.copy()
     for _ in range(_CORRECTIONS if len(observed) else 0):
-        expected = partial_autocorrelations(expectation @ spectrum(_bounded(position), grid.waves))
+        expected = partial_autocorrelations(spectrum(_bounded(position), grid.waves, expectation))
         position += observed - np.arctanh(expected)
     return position
 

@@ -10,7 +10,6 @@ from trialwise.glm.first_level.combining import ContrastRows
 from trialwise.glm.first_level.estimates import Estimate, split_estimates
 from trialwise.glm.first_level.model import RunModel, RunNoise, solve_design
 from trialwise.glm.first_level.noise import apply_by_class, estimate_noise
-from trialwise.glm.first_level.passband import passband
 from trialwise.glm.first_level.residuals import RunSeries
 from trialwise.glm.first_level.spectra import variance_df
 
@@ -30,10 +29,11 @@ class VoxelwiseFit:
     def add_run(self, index: int, series: RunSeries) -> RunNoise:
         """Fit run `index`, whose series must be centred if they are float32."""
         run, n_rows = self._runs[index], self._rows.n_rows
-        band = passband(run.regressors(), series.values, run.tr) if self._autoregressive else None
+        basis, rows = solve_design(run, run.regressors(), self._rows.weights[index])
+        band = series.sample.passband(basis, run.tr) if self._autoregressive else None
         if band is not None:
             run, series = run.resampled(band), RunSeries(band.astype(series.values.dtype) @ series.values)
-        basis, rows = solve_design(run, run.regressors(), self._rows.weights[index])
+            basis, rows = solve_design(run, run.regressors(), self._rows.weights[index])
         noise = estimate_noise(
             basis, series, run.tr, autoregressive=self._autoregressive, nuisance=run.nuisance()
         )
@@ -65,9 +65,12 @@ class VoxelwiseFit:
 
     def finish(self, kept: Bools) -> dict[str, Estimate]:
         """Return each contrast at the `kept` voxels, with the median of their degrees of freedom."""
-        covariances = self._covariances[:, kept]
-        variances, df = covariances[: self._rows.n_rows], np.full(self._rows.n_rows, np.nan)
-        for row, (variance, spread) in enumerate(zip(variances, self._spread[:, kept], strict=True)):
+        effects, covariances, spreads = (
+            each if kept.all() else each.compress(kept, axis=1)
+            for each in (self._effects, self._covariances, self._spread)
+        )
+        df = np.full(self._rows.n_rows, np.nan)
+        for row, (variance, spread) in enumerate(zip(covariances, spreads, strict=False)):
             if (noisy := spread > 0).any():
-                df[row] = np.median(variance[noisy] ** 2 / spread[noisy])
-        return split_estimates(self._rows, self._effects[:, kept], covariances, df)
+                df[row] = np.median(variance[noisy] ** 2 / spread[noisy], overwrite_input=True)
+        return split_estimates(self._rows, effects, covariances, df)
