@@ -5,7 +5,9 @@ from io import BytesIO
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import pypdfium2
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 from scipy import stats
 from statsmodels.stats.multitest import fdrcorrection
@@ -17,7 +19,7 @@ from trialwise.errors import InputError
 from trialwise.pipeline import commands
 from trialwise.pipeline.workers import Workers
 from trialwise.report.brain_views import outlined
-from trialwise.report.brains import draw_view
+from trialwise.report.brains import _strokes, draw_view
 from trialwise.report.volumes import Overlay
 
 SPACE = "MNI152NLin2009cAsym"
@@ -52,6 +54,46 @@ def test_left_is_drawn_left_and_weak_effects_are_faint(tmp_path, space, kinds):
         warmth, middle = axial[..., 0] - axial[..., 2], axial.shape[1] / 2
         assert np.nonzero(warmth > 0.5)[1].mean() < middle < np.nonzero(warmth < -0.1)[1].mean()
         assert warmth.min() > -0.4
+
+
+@pytest.mark.parametrize(("angle", "kind"), [(0, "pdf"), (0.3, "png")])
+def test_a_cluster_is_drawn_at_its_place_on_a_tilted_grid_and_in_a_pdf(tmp_path, angle, kind):
+    peak, affine = [-36, 20, 24], np.diag([-4.0, 4, 4]) @ nib.eulerangles.euler2mat(angle, 0, angle)
+    grid = Grid((40, 40, 40), nib.affines.from_matvec(affine, affine @ np.full(3, -20)))
+    near = np.linalg.norm(grid.points(np.arange(grid.size)) - peak, axis=1).reshape(grid.shape) < 12
+    view = view_of(tmp_path, format=kind, surviving=[(None, [peak])], places=[(peak, None)])
+    write_map(view["z"], 6.0 * near, grid)
+    image = next(draw_view(view))[1]
+    if kind == "pdf":
+        pixels = pypdfium2.PdfDocument(image)[0].render(300 / 72, rev_byteorder=True).to_numpy() / 255
+    else:
+        pixels = imread(BytesIO(image))
+    # The views are 194, 160 and 160 mm wide, fill 1,890 pixels from (10, 20), and begin at these mm.
+    up, across = (
+        (np.argwhere((pixels[::-1, :1900, 0] - pixels[::-1, :1900, 2]) > 0.4) - [20, 10]).T * 514 / 1890
+    )
+    for left, first, expected in (
+        (0, (-114, -76), [20, 24]),
+        (194, (-80, -76), [-36, 24]),
+        (354, (-80, -114), [-36, 20]),
+    ):
+        own = (across > left) & (across < left + 160)
+        assert np.add(first, [across[own].mean() - left, up[own].mean()]) == pytest.approx(
+            expected, abs=0.5 + 4 * angle
+        )
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_the_glass_brain_has_nilearns_strokes_at_nilearns_places(axis):
+    from nilearn.plotting.displays import GlassBrainAxes
+
+    GlassBrainAxes(ax := Figure().add_subplot(), "xyz"[axis], None)
+    theirs = [
+        (each.get_transform() - ax.transData).transform(each.get_path().vertices) for each in ax.patches
+    ]
+    np.testing.assert_allclose(
+        np.vstack([path.vertices for path in _strokes(axis)["paths"]]), np.vstack(theirs)
+    )
 
 
 @pytest.mark.parametrize("kind", ["pdf", "svg"])

@@ -1,8 +1,9 @@
 """Which maps get a figure, where they are cut, and which of their clusters are outlined."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from trialwise.report.wording import LEVEL, listed
 from trialwise.settings.figures import Figures
 
 _MOST_ROWS, _APART_MM = 3, 20
+Surviving = list[tuple[Path | None, list[list[float]]]]
 
 
 def choose_views(results: Results, settings: Figures) -> Iterator[Row]:
@@ -62,7 +64,7 @@ def choose_views(results: Results, settings: Figures) -> Iterator[Row]:
         }
 
 
-def by_volume(results: Results, peaks: pd.DataFrame) -> list[tuple[Path | None, list[list[float]]]]:
+def by_volume(results: Results, peaks: pd.DataFrame) -> Surviving:
     """Return each search volume's mask, unless it is the whole map, and the places of its peaks."""
     places: dict[str, list[list[float]]] = {}
     for volume, mm in zip(peaks["volume"], peaks.get("mm", []), strict=True):
@@ -99,19 +101,18 @@ def _legend(test: Row, peaks: pd.DataFrame, passing: pd.DataFrame, of_parcels: b
 
 
 def outlined(
-    overlay: Overlay, surviving: list[tuple[Path | None, list[list[float]]]], of_parcels: bool = False
+    overlay: Overlay, surviving: Surviving, of_parcels: bool = False, read: Callable[[Path], Any] = read_dense
 ) -> Bools:
     """Return the clusters that hold the surviving peaks. As in the tables, a region cuts its clusters."""
     marked, labels = np.zeros(overlay.grid.shape, dtype=bool), np.zeros(overlay.grid.shape, dtype=int)
     for region, points in surviving:
         at = overlay.grid.nearest(np.array(points))
-        inside, peaks = read_dense(region)[0] > 0 if region else True, overlay.values.flat[at]
+        inside, peaks = read(region)[0] > 0 if region else True, overlay.values.flat[at]
         for sign in () if of_parcels else np.unique(np.sign(peaks)):
             beyond = (sign * overlay.values > overlay.height) & inside
             labels[:], labels[beyond] = -1, overlay.grid.neighbours(beyond).clusters()
             marked[beyond] |= np.isin(labels[beyond], labels.flat[at])
-        marked.flat[at] = (
-            True  # in a small region, a peak can survive below the height at which clusters form
-        )
+        # In a small region, a peak can survive below the height at which clusters form.
+        marked.flat[at] = True
         marked |= of_parcels and np.isin(overlay.values, peaks)  # a parcel is painted with one value
     return marked

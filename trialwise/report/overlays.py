@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +48,9 @@ class Source:
 
 def list_sources(results: Results) -> list[Source]:
     """List the maps that were tested, and the comparisons of designs."""
+    read = partial(_test_overlay, results, cache(read_dense))  # the tests share their regions' masks
     sources = [
-        Source(map_key(test), test["glm"], title_of(test), partial(_test_overlay, results, test), test=test)
+        Source(map_key(test), test["glm"], title_of(test), partial(read, test), test=test)
         for test in rows(read_tests(results).dropna(subset="map_z").drop_duplicates(TEST))
     ]
     return [*sources, *_comparisons(results)]
@@ -64,12 +65,12 @@ def z_overlay(path: Path, p: float, tail: str) -> Overlay:
     return overlay
 
 
-def _test_overlay(results: Results, test: Row) -> Overlay:
+def _test_overlay(results: Results, read_mask: Callable[[Path], object], test: Row) -> Overlay:
     tail, unit = "positive" if test["statistic"] == "F" else test["tail"], results.layout.unit
     overlay = z_overlay(results.root / test["map_z"], test["cluster_forming_p"], tail)
     peaks = peaks_of(results, test)
     passing = by_volume(results, peaks[peaks["survives"]])
-    overlay.passing[_FINDINGS] = outlined(overlay, passing, unit == "parcel")
+    overlay.passing[_FINDINGS] = outlined(overlay, passing, unit == "parcel", read_mask)
     for column, rule in _CORRECTED.items():
         if test[column]:
             passes = read_dense(results.root / test[column])[0] < np.float32(LEVEL)

@@ -4,7 +4,9 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from html import escape
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -98,9 +100,13 @@ class Page:
 
 
 def _plain_cells(column: pd.Series, most: int) -> list[Cell]:
-    is_number = column.dtype.kind in "iuf"
-    texts = map(shown, column.tolist()[:most])
-    return [Cell(text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS), is_number) for text in texts]
+    return list(map(_plain_cell, column.tolist()[:most], repeat(column.dtype.kind in "iuf")))
+
+
+@lru_cache(maxsize=4096, typed=True)  # most cells repeat another
+def _plain_cell(value: object, is_number: bool) -> Cell:
+    text = shown(value)
+    return Cell(text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS), is_number)
 
 
 def _cells(frame: pd.DataFrame, name: str, most: int) -> list[Cell]:

@@ -10,10 +10,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from trialwise.arrays import Bools, Floats, Grid, Ints
-from trialwise.bids import read_image
 from trialwise.report.page import Budget
 from trialwise.report.surfaces import in_voxels, read_map
 from trialwise.spaces import Space
@@ -23,8 +24,7 @@ Packed = dict[str, Any]
 NO_DATA = -128
 """The byte of a voxel that was not analysed."""
 
-# Read by its path: importing nilearn.datasets would take longer than most reports do.
-_TEMPLATE = "nilearn/datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
+_TEMPLATE = "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 _GREYS = 48
 # The sizes of z under which a map that is too large for its share leaves values out.
 _FLOORS = (0, 1, 2, 3)
@@ -80,16 +80,22 @@ def is_mni(space: str | None) -> bool:
     return (space or "").startswith(("MNI152", "IXI549", "fsLR", "fsaverage"))
 
 
+def from_nilearn(name: str) -> Path:
+    """Find one of nilearn's files. Importing nilearn would take longer than most reports do."""
+    return Path(str(distribution("nilearn").locate_file(f"nilearn/{name}")))
+
+
 @cache
-def read_template() -> tuple[Floats, Grid]:
-    """Read the ICBM 152 template that comes with nilearn."""
-    return read_image(Path(str(distribution("nilearn").locate_file(_TEMPLATE))))
+def read_template() -> tuple[Ints, Grid]:
+    """Read the ICBM 152 template, whose values run from 0 to 255."""
+    image: Any = nib.Nifti1Image.from_bytes(igzip.decompress(from_nilearn(_TEMPLATE).read_bytes()))
+    return np.asarray(image.dataobj, dtype=np.uint8), Grid(image.shape, image.affine)
 
 
 @cache
 def packed_template() -> Packed:
     values, grid = read_template()
-    greys = np.rint(values * (_GREYS / values.max())).astype(np.int8)
+    greys = np.rint(np.linspace(0, _GREYS, 256)).astype(np.int8)[values]
     return pack([greys], greys > 0, grid) | {"greys": _GREYS}
 
 

@@ -56,6 +56,6 @@ def sentences(results: Results) -> Iterator[str]:
         )
     if results.has("figures/brain.tsv"):
         yield (
-            f"Brain figures were made with nilearn. They outline what survives correction at p < {LEVEL}, "
+            f"Brain figures outline what survives correction at p < {LEVEL}, "
             "and show all other values faintly."
         )

@@ -11,6 +11,7 @@ from trialwise.report import charts
 from trialwise.report.blocks import Block, Fold, Heading, Items, Picture, Remark
 from trialwise.report.page import Page
 from trialwise.report.quantities import definition, read_terms
+from trialwise.report.sections.people import fitted_runs, read_matrix
 from trialwise.report.svg import Panel
 from trialwise.report.wording import count, headings, left_off, listed, shown, span
 
@@ -85,8 +86,9 @@ def _contrast(own: pd.DataFrame, settings: Row) -> Row:
 
 
 def _matrix(results: Results, page: Page, name: str) -> Picture:
-    person, run = matching(results.per_person("diagnostics"), glm=name)[["participant_id", "run_id"]].iloc[0]
-    matrix = results.design_matrix(run, name).astype(float)
+    first = next(row for row in fitted_runs(results) if row["glm"] == name)
+    header, values = read_matrix(first["path"].read_text(encoding="utf-8"))
+    person, run, matrix = first["participant_id"], first["run_id"], pd.DataFrame(values.T, columns=header)
     columns = results.table(results.layout.participant_file(person, name, "columns.tsv").as_posix())
     estimated = matching(columns, run_id=run, estimated=True)["column"]
     names = list(matrix.columns.intersection(list(estimated))) or list(matrix.columns[:1])

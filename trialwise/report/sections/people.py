@@ -8,7 +8,9 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from pydantic_core import from_json
 
+from trialwise.arrays import Floats
 from trialwise.outputs import Results
 from trialwise.outputs.tables import Row, matching, rows
 from trialwise.report import charts
@@ -152,17 +154,22 @@ def _own_map(results: Results, row: Row) -> str:
     return json.dumps(target) if row["estimable"] and has_z else ""
 
 
+@kept
+def fitted_runs(results: Results) -> list[Row]:
+    """List the diagnostics of each run under each design, with the `path` of its matrix."""
+    trials = {row["run_id"]: results.root / row["trials"] for row in rows(results.table("runs.tsv"))}
+    return [
+        row | {"path": trials[row["run_id"]].with_name(results.layout.design_name(row["run_id"], row["glm"]))}
+        for row in rows(results.per_person("diagnostics"))
+    ]
+
+
 def _add_runs(results: Results, cards: dict[str, Row]) -> None:
     """Add each run's motion and designs. Designs share many regressors, so each shape is kept once."""
     if not results.designs:
         return
-    folders = {
-        row["run_id"]: (results.root / row["trials"]).parent for row in rows(results.table("runs.tsv"))
-    }
-    room, fitted = Budget(_MATRIX_BYTES), rows(results.per_person("diagnostics"))
-    sizes = dict.fromkeys(results.designs, 0)
+    room, fitted, sizes = Budget(_MATRIX_BYTES), fitted_runs(results), dict.fromkeys(results.designs, 0)
     for row in fitted:
-        row["path"] = folders[row["run_id"]] / results.layout.design_name(row["run_id"], row["glm"])
         sizes[row["glm"]] += row["path"].stat().st_size
     embedded = {glm for glm, size in sizes.items() if room.spend(size)}
     known: dict[tuple[str, int], dict[str, int]] = {}
@@ -180,13 +187,20 @@ def _add_runs(results: Results, cards: dict[str, Row]) -> None:
             design["columns"] = list(known[key].items())
 
 
+def read_matrix(text: str) -> tuple[list[str], Floats]:
+    """Return a design matrix's names and columns. Its numbers are read twice as fast as JSON."""
+    lines = StringIO(text)
+    names = [name.removeprefix("'") for name in next(csv.reader(lines, delimiter="\t"))]
+    numbers = from_json("[" + lines.read().strip().replace("\t", ",").replace("\n", ",") + "]")
+    return names, np.fromiter(numbers, float, len(numbers)).reshape(-1, len(names)).T
+
+
 def _shapes(matrix: str, shapes: dict[str, int]) -> dict[str, int]:
     """Turn each column into a letter for each volume, from its lowest value to its highest, and number it."""
-    names = next(csv.reader(lines := StringIO(matrix), delimiter="\t"))
-    values = np.loadtxt(lines, delimiter="\t", ndmin=2).T
+    names, values = read_matrix(matrix)
     low, size = values.min(axis=1, keepdims=True), np.ptp(values, axis=1, keepdims=True)
     letters = (np.rint(25 * (values - low) / np.where(size > 0, size, 1)) + ord("a")).astype(np.uint8)
     return {
-        name.removeprefix("'"): shapes.setdefault(own.tobytes().decode(), len(shapes))
+        name: shapes.setdefault(own.tobytes().decode(), len(shapes))
         for name, own in zip(names, letters, strict=True)
     }
