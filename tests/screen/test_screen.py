@@ -304,3 +304,11 @@ def test_a_map_that_names_another_person(tmp_path):
     with pytest.raises(InputError, match=r'sub-01: the column map holds "sub-08_con\.nii"'):
         commands.group(tmp_path / "maps.tsv", tmp_path / "out", None, None, Workers())
     assert not list(misassigned([("sub-1", "sub01/con_0002.nii"), ("2", "subject_02/con_0001.nii")]))
+
+
+@pytest.mark.parametrize("name", ["yield", "true"])
+def test_a_modulator_that_is_named_like_a_word_of_expressions_is_screened(name):
+    table = changed(FEW, rating=-999).rename(columns={"rating": name})
+    assert f'"{name}" is -999' in only_question(
+        table, {"glm": {"main": {"events": {"trial": {"modulators": [name]}}}}}
+    )

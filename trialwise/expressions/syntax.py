@@ -1,6 +1,7 @@
 """From an expression's text to a tree of allowed operations. Python parses the text, and runs none of it."""
 
 import ast
+import keyword
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,6 +43,16 @@ class Apply:
 
 
 Node = Value | str | Apply  # A constant, a column's name, or an operation.
+
+
+def spell_column(name: str) -> str:
+    """Return a column's name as an expression writes it.
+
+    >>> spell_column("reward"), spell_column("key press"), spell_column("class")
+    ('reward', '`key press`', '`class`')
+    """
+    is_plain = name.isidentifier() and not keyword.iskeyword(name) and name not in _WORDS
+    return name if is_plain else f"`{name}`"
 
 
 def read_tree(text: str) -> tuple[Node, tuple[str, ...]]:
@@ -237,7 +248,7 @@ def _call(node: ast.Call, each: _ReadEach) -> Node:
         raise InputError(
             f"{name} takes {' or '.join(counts)} argument(s), not {key[1]}. Write a grouping as by=."
         )
-    if [keyword.arg for keyword in node.keywords] not in ([], ["by"] if key in grouped.FUNCTIONS else []):
+    if [each.arg for each in node.keywords] not in ([], ["by"] if key in grouped.FUNCTIONS else []):
         raise InputError(
             f"{name} cannot take these named arguments. Functions over rows, such as mean, take by=."
         )

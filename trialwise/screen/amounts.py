@@ -9,7 +9,8 @@ import pandas as pd
 
 from trialwise.arrays import Floats
 from trialwise.errors import first_few
-from trialwise.screen.questions import Question, as_column, as_missing, literal, quoted
+from trialwise.expressions.syntax import spell_column
+from trialwise.screen.questions import Question, as_column, as_missing, literal
 from trialwise.screen.sample import Sample, Values
 
 RESPONSE_TIME = re.compile(r"(?i)(?<![a-z])(?:rt|(?:response|reaction).?time)s?(?![a-z])")
@@ -114,7 +115,7 @@ def _other_units(sample: Sample, values: Values) -> Iterator[Question]:
         if is_far and not is_familiar and (stops or len(sample.people_of(odd)) < sample.n_people):
             here, most = (f"around {np.exp(each['mean'].median()):.3g}" for each in (own, usual))
             finding = f"is {here} in size here, and {most} in other runs. Is it in other units?"
-            formula = f"{quoted(str(values.name))} {'/' if shift > 0 else '*'} {factor}"
+            formula = f"{spell_column(str(values.name))} {'/' if shift > 0 else '*'} {factor}"
             yield _unlike(sample, str(values.name), odd, finding, formula, stops)
 
 
@@ -133,7 +134,7 @@ def other_coding(sample: Sample, values: Values) -> Iterator[Question]:
         theirs = (run for run in held if sample.owner[run] in people)
         runs = [run for run in theirs if held[run] <= coding and held[run] - usual]
         if len(people) < sample.n_people and values.isin(coding - ordinary).sum() >= 3:
-            formula = x = quoted(str(values.name))
+            formula = x = spell_column(str(values.name))
             same = coding & usual if values.dtype == "str" else frozenset()
             for old, new in zip(sorted(coding - same), sorted(usual - same), strict=True):
                 if old != new:
@@ -144,6 +145,6 @@ def other_coding(sample: Sample, values: Values) -> Iterator[Question]:
 
 
 def _unlike(sample: Sample, name: str, runs: list[str], finding: str, formula: str, stops: bool) -> Question:
-    line = as_column(name, sample.only_in(runs, formula, quoted(name)))
+    line = as_column(name, sample.only_in(runs, formula, spell_column(name)))
     text = f'"{name}" {finding} If so, {line if name in sample.table else "convert them"}.'
     return Question(sample.names(runs), name, sample.names(runs), text, stops)

@@ -8,10 +8,11 @@ import pandas as pd
 
 from trialwise.design.specification import Event
 from trialwise.errors import InputError
+from trialwise.expressions.syntax import spell_column
 from trialwise.screen.amounts import RESPONSE_TIME, question_amounts
 from trialwise.screen.copies import copied_responses, copied_rows
 from trialwise.screen.labels import odd_labels
-from trialwise.screen.questions import Question, quoted
+from trialwise.screen.questions import Question
 from trialwise.screen.sample import Sample, Values
 
 _LONG_S = 10
@@ -38,8 +39,8 @@ def _event(sample: Sample, event: Event, fitted: Collection[str]) -> Found:
     overlong = list(_overlong(sample, event, onsets[rows], durations[rows]))
     yield from overlong or question_amounts(sample, event.duration, durations[rows], units=False)
     for column in event.split:
-        yield from odd_labels(sample, quoted(column), rows)
-    for text in (quoted(modulator.column) for modulator in event.modulators):
+        yield from odd_labels(sample, spell_column(column), rows)
+    for text in (spell_column(modulator.column) for modulator in event.modulators):
         values = _numbers(sample, text)[rows].dropna()
         yield from odd_labels(sample, text, values.index)
         if RESPONSE_TIME.search(text):

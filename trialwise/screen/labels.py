@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from trialwise.screen.questions import Question, as_column, quoted
+from trialwise.expressions.syntax import spell_column
+from trialwise.screen.questions import Question, as_column
 from trialwise.screen.sample import Sample
 
 _MOST_LABELS = 30
@@ -19,7 +20,7 @@ def odd_labels(sample: Sample, text: str | None, rows: "pd.Index[Any]") -> Itera
         sample, rows = sample.unjoined, sample.unjoined.table.index
     named = {label for each in sample.behind(text or "true") for label in each.texts}
     for values in sample.sources(text or "true", rows):
-        column, x = str(values.name), quoted(str(values.name))
+        column, x = str(values.name), spell_column(str(values.name))
         if values.dtype != "str" or column in ("participant_id", "run_id") or values.nunique() > _MOST_LABELS:
             continue
         counts = pd.crosstab(sample.run[values.index], values.to_numpy())

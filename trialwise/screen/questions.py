@@ -55,11 +55,6 @@ def _key(column: str) -> str:
     return column if re.fullmatch(r"[A-Za-z0-9_]+", column) else literal(column)
 
 
-def quoted(column: str) -> str:
-    """Spell a column as an expression does."""
-    return column if column.isidentifier() else f"`{column}`"
-
-
 def respelled(names: Iterable[str]) -> Iterator[Question]:
     """Question people whose labels differ only in leading zeros."""
     first: dict[str, str] = {}

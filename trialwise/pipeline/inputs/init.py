@@ -5,7 +5,7 @@ import keyword
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,9 @@ from trialwise.bids.logs import TABLES
 from trialwise.bids.patterns import all_files, describe, likely_pattern, other_images
 from trialwise.bids.tree import BOLD
 from trialwise.errors import InputError
+from trialwise.expressions.syntax import spell_column
 from trialwise.pipeline.inputs import Inputs, load_inputs
-from trialwise.pipeline.inputs.proposals import (
-    MAX_LEVELS,
-    Proposal,
-    column,
-    is_numeric,
-    named,
-    propose,
-    quoted,
-)
+from trialwise.pipeline.inputs.proposals import MAX_LEVELS, Proposal, is_numeric, named, propose, quoted
 from trialwise.settings.file import parse_analysis
 
 _ADDED_COLUMNS = ("participant_id", "run_id")
@@ -55,9 +48,7 @@ def init_text(source: Path) -> str:
     head = "[data]\n"
     for key, value in data.items():
         others = [task for task in tasks if task != value]
-        head += (
-            _choice("files.events", [value["events"]]) if key == "files" else _choice(key, [value, *others])
-        )
+        head += _line("files.events", value["events"]) if key == "files" else _line(key, value, *others)
     if source.is_dir():
         head += _images(source, data.get("task"))
     proposed = {"missing": found.missing, "trial_id": found.complete and found.trial_id}
@@ -115,17 +106,11 @@ def _first_readable(source: Path, ways: Iterable[dict[str, Any]]) -> tuple[dict[
 
 def _images(bids: Path, task: str | None) -> str:
     text = ""
-    found = {
-        tree.root.relative_to(bids).as_posix(): series
-        for tree in derivatives_in(bids / "derivatives")
-        if (
-            series := [
-                file
-                for file in tree.all_files(BOLD)
-                if task in (None, file.entities.get("task")) and file.entities.get("desc") == "preproc"
-            ]
-        )
-    }
+    found = {}
+    for tree in derivatives_in(bids / "derivatives"):
+        series = [file for file in tree.all_files(BOLD) if file.entities.get("desc") == "preproc"]
+        if series := [file for file in series if task in (None, file.entities.get("task"))]:
+            found[tree.root.relative_to(bids).as_posix()] = series
     if not found and (others := describe(other_images(bids, ()))):
         text += _comment(f"Images were found as {others}. Name the preprocessed series, such as:")
         text += (
@@ -136,12 +121,12 @@ def _images(bids: Path, task: str | None) -> str:
     else:
         series = next(iter(found.values()))
         spaces = preferred_spaces(series)
-        text += _choice("derivatives", list(found)) + _choice("space", spaces)
+        text += _line("derivatives", *found) + _line("space", *spaces)
         series = [file for file in series if file.entities.get("space", NO_SPACE) == spaces[0]]
         if open_choices := {
             key: values for key in ("cohort", "res", "den") if len(values := labels(series, key)) > 1
         }:
-            text += _choice("entities", [{key: values[-1] for key, values in open_choices.items()}])
+            text += _line("entities", {key: values[-1] for key, values in open_choices.items()})
     return text
 
 
@@ -169,31 +154,25 @@ def _summary(column: pd.Series) -> str:
 
 
 def _behaviour(found: Proposal) -> str:
-    lines = ["[columns]\n", *(_choice(key, [value]) for key, value in found.columns.items()), "\n"] * bool(
-        found.columns
-    )
+    text = _table("columns", found.columns) + "\n" if found.columns else ""
     if not found.complete:
         learning = {"choice": "my_choice", "outcome": "my_reward"} if len(found.inputs) < 3 else {}
-        return (
-            "".join(lines)
-            + _comment(f"The columns do not plainly give all the inputs of a model. {found.remark}")
-            + f"# [behaviour]\n# models = {_toml([found.model])}\n"
-            + f"# inputs = {_toml(learning | found.inputs)}\n"
-        )
+        text += _comment(f"The columns do not plainly give all the inputs of a model. {found.remark}")
+        text += f"# [behaviour]\n# models = {_toml([found.model])}\n"
+        return text + f"# inputs = {_toml(learning | found.inputs)}\n"
     rival = ["two_rates" if "choice" in found.inputs else "pearce_hall"] * bool(found.outcome)
-    lines += [
-        "[behaviour]\n",
-        _comment(f"These are a proposal, from the columns. Check each one. {found.remark}"),
-    ]
-    lines += [_choice("inputs", [found.inputs]), _choice("models", [[found.model, *rival]])]
-    lines += [_choice("trials", [" and ".join(found.conditions)])] if found.conditions else []
+    text += "[behaviour]\n"
+    text += _comment(f"These are a proposal, from the columns. Check each one. {found.remark}")
+    text += _line("inputs", found.inputs) + _line("models", [found.model, *rival])
+    if found.conditions:
+        text += _line("trials", " and ".join(found.conditions))
     if found.outcome:
-        lines += [
+        text += (
             '# reset = "run"    # if each run starts afresh; by default, learning carries over\n'
             "# A choice must name the option, and not its side or key if options change places.\n"
             "# If cues or pairs are learnt separately, their column is the input context.\n"
-        ]
-    return "".join(lines)
+        )
+    return text
 
 
 def _design(found: Proposal) -> str:
@@ -202,13 +181,15 @@ def _design(found: Proposal) -> str:
     contrasts = {}
     others, condition = (trials := found.table), []
     if found.complete and (outcome := found.outcome):
-        events["outcome"] = {"where": f"not missing({column(outcome)})"} if trials[outcome].hasnans else {}
+        events["outcome"] = (
+            {"where": f"not missing({spell_column(outcome)})"} if trials[outcome].hasnans else {}
+        )
         events["outcome"] |= {"duration": 0, "modulators": ["rescorla_wagner.rpe"]}
         contrasts["rpe"] = "outcome.rpe"
         if onsets := [name for name in named(trials, "outcome_onset") if is_numeric(trials[name])]:
-            events["outcome"]["onset"] = column(onsets[0])
+            events["outcome"]["onset"] = spell_column(onsets[0])
         else:
-            others, condition = trials[trials[outcome].isna()], [f"missing({column(outcome)})"]
+            others, condition = trials[trials[outcome].isna()], [f"missing({spell_column(outcome)})"]
     elif found.model == "gain_loss" and found.complete:
         events["gamble"], contrasts["value"] = {"modulators": ["gain_loss.value"]}, "gamble.value"
         others = trials[:0]
@@ -221,8 +202,8 @@ def _design(found: Proposal) -> str:
         contrasts[name] = name
     text = "# An event may also take split = [...] and modulators = [...], both lists of columns.\n"
     for name, settings in events.items():
-        text += f"[glm.main.events.{name}]\n" + "".join(_choice(k, [v]) for k, v in settings.items()) + "\n"
-    return text + "[glm.main.contrasts]\n" + "".join(_choice(k, [v]) for k, v in contrasts.items())
+        text += _table(f"glm.main.events.{name}", settings) + "\n"
+    return text + _table("glm.main.contrasts", contrasts)
 
 
 def _by_trial_type(rows: pd.DataFrame, taken: Iterable[str]) -> dict[str, tuple[pd.DataFrame, list[str]]]:
@@ -243,22 +224,20 @@ def _by_trial_type(rows: pd.DataFrame, taken: Iterable[str]) -> dict[str, tuple[
     return events
 
 
-def _choice(key: str, values: list[Any]) -> str:
-    """Return a key set to its first value, with any others in a comment."""
-    others = _comment("or: " + ", ".join(map(_toml, values[1:]))) if values[1:] else ""
-    return f"{key} = {_toml(values[0])}\n{others}"
+def _table(name: str, settings: Mapping[str, object]) -> str:
+    return f"[{name}]\n" + "".join(_line(key, value) for key, value in settings.items())
+
+
+def _line(key: str, value: object, *others: object) -> str:
+    """Return a key set to a value, with any other choices in a comment."""
+    remark = _comment("or: " + ", ".join(map(_toml, others))) if others else ""
+    return f"{key} = {_toml(value)}\n{remark}"
 
 
 def _toml(value: object) -> str:
     if isinstance(value, dict):
-        return (
-            "{ "
-            + ", ".join(
-                f"{key if re.fullmatch('[A-Za-z_]+', key) else _toml(key)} = {_toml(item)}"
-                for key, item in value.items()
-            )
-            + " }"
-        )
+        keys = {key: key if re.fullmatch("[A-Za-z_]+", key) else _toml(key) for key in value}
+        return "{ " + ", ".join(f"{keys[key]} = {_toml(item)}" for key, item in value.items()) + " }"
     # JSON's strings, numbers and arrays are TOML's too, but for the delete character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
@@ -266,7 +245,5 @@ def _toml(value: object) -> str:
 def _comment(text: str, indent: str = "") -> str:
     """Return text as comment lines, which nothing in it can break out of."""
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return (
-        textwrap.fill(printable, 100, initial_indent=f"# {indent}", subsequent_indent=f"# {indent * 2}")
-        + "\n"
-    )
+    lines = textwrap.fill(printable, 100, initial_indent=f"# {indent}", subsequent_indent=f"# {indent * 2}")
+    return f"{lines}\n"

@@ -1,6 +1,5 @@
 """What `trialwise init` makes of the columns: a choice, an outcome, codes for missed trials, and a model."""
 
-import keyword
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ import pandas as pd
 
 from trialwise.bids.columns import could_be_missing, number
 from trialwise.expressions.definitions import derive
+from trialwise.expressions.syntax import spell_column
 
 MAX_LEVELS = 12
 # For each role, the plainest names come first.
@@ -76,9 +76,8 @@ def propose(trials: pd.DataFrame) -> Proposal:
     """Go by the names and values of columns, and by the labels of `trial_type` where rows are events."""
     found = Proposal(trials.copy())
     for name in trials.columns:
-        found.conditions += [
-            f"{column(name)} != {quoted(each)}" for each in _labels(trials[name], "^practi[cs]e$")
-        ]
+        for practice in _labels(trials[name], "^practi[cs]e$"):
+            found.conditions.append(f"{spell_column(name)} != {quoted(practice)}")
     decisions = [
         name
         for name in trials.columns
@@ -89,7 +88,11 @@ def propose(trials: pd.DataFrame) -> Proposal:
     if choice and gain and loss:
         return _gambles(found, choice, gain, loss)
     if choice and len(offer := _offer(found)) > 1:
-        found.inputs = {"choice": column(choice), "sooner": "my_sooner_amount", "later": "my_amount"} | offer
+        found.inputs = {
+            "choice": spell_column(choice),
+            "sooner": "my_sooner_amount",
+            "later": "my_amount",
+        } | offer
         sides = any(name.casefold().endswith("right") for name in offer.values())
         if later := _labels(found.table[choice], "^right$" if sides else r"\b(later|delayed|ll)\b"):
             found.inputs["choice"] = _among(choice, later)
@@ -97,62 +100,63 @@ def propose(trials: pd.DataFrame) -> Proposal:
         found.model, found.complete = "hyperbolic", is_binary and {"sooner", "later"} <= offer.keys()
         found.remark = (
             f"The choice must be 1 for the {'offer on the right' if sides else 'later amount'}"
-            f"{'' if is_binary else f', as in {column(choice)} == 2'}."
+            f"{'' if is_binary else f', as in {spell_column(choice)} == 2'}."
         )
         return found
     events = trials.get("trial_type", pd.Series(dtype="str"))
-    outcome = found.take("outcome", is_numeric)
-    for name in [] if outcome else [*named(trials, "outcome"), *trials.columns.intersection(["trial_type"])]:
-        lost = _labels(trials[name], _LOST)
-        if (
-            not outcome
-            and lost
-            and (won := [each for each in _labels(trials[name], _WON) if each not in lost])
-        ):
-            outcome = found.add("won", f"where({_among(name, won + lost)}, {_among(name, won)}, None)")
+    outcome = found.take("outcome", is_numeric) or _wins(found, trials)
     if outcome and (response := found.take("response", is_numeric)):
-        found.inputs, found.complete = {"response": column(response)}, True
+        found.inputs, found.complete = {"response": spell_column(response)}, True
     else:
-        options = set(_labels(events, r"\b(response|choice|chose)\b")) - set(
-            _labels(events, f"{_MISSED}|correct")
-        )
+        no_options = _labels(events, f"{_MISSED}|correct")
+        options = set(_labels(events, r"\b(response|choice|chose)\b")) - set(no_options)
         if outcome and not choice and len(options) > 1:
             choice = found.add("option", f"where({_among('trial_type', sorted(options))}, trial_type, None)")
-        found.inputs = {"choice": column(choice)} if choice else {}
+        found.inputs = {"choice": spell_column(choice)} if choice else {}
         found.complete = bool(choice and outcome)
         if context := found.complete and found.take(
             "context", lambda values: values.nunique() <= 4 * MAX_LEVELS
         ):
-            found.inputs["context"] = column(context)
+            found.inputs["context"] = spell_column(context)
     if outcome:
-        found.outcome, found.inputs["outcome"] = outcome, column(outcome)
+        found.outcome, found.inputs["outcome"] = outcome, spell_column(outcome)
         shown = found.table[outcome].notna()
-        found.conditions += [] if shown.all() else [f"not missing({column(outcome)})"]
+        found.conditions += [] if shown.all() else [f"not missing({spell_column(outcome)})"]
         if choice and "choice" in found.inputs and found.table.loc[shown, choice].isna().mean() > 0.5:
-            after = f"fill(lag(not missing({column(outcome)})), true)"
-            found.trial_id = f"cumsum(not missing({column(choice)}) or {after})"
+            after = f"fill(lag(not missing({spell_column(outcome)})), true)"
+            found.trial_id = f"cumsum(not missing({spell_column(choice)}) or {after})"
     return found
+
+
+def _wins(found: Proposal, trials: pd.DataFrame) -> str | None:
+    """Derive the outcome from the first column whose labels tell wins from losses."""
+    for name in [*named(trials, "outcome"), *trials.columns.intersection(["trial_type"])]:
+        lost = _labels(trials[name], _LOST)
+        won = [each for each in _labels(trials[name], _WON) if each not in lost]
+        if lost and won:
+            return found.add("won", f"where({_among(name, won + lost)}, {_among(name, won)}, None)")
+    return None
 
 
 def _offer(found: Proposal) -> dict[str, str]:
     names = {role: named(found.table, role) for role in ("sooner", "later", "delay", "sooner_delay")}
-    return {role: column(own[0]) for role, own in names.items() if own and names["delay"]}
+    return {role: spell_column(own[0]) for role, own in names.items() if own and names["delay"]}
 
 
 def _gambles(found: Proposal, choice: str, gain: str, loss: str) -> Proposal:
     found.model = "gain_loss"
     table, accepted = found.table, _labels(found.table[choice], _ACCEPTED)
     found.inputs = {
-        "choice": _among(choice, accepted) if accepted else column(choice),
-        "gain": column(gain),
-        "loss": f"abs({column(loss)})" if table[loss].max() <= 0 else column(loss),
+        "choice": _among(choice, accepted) if accepted else spell_column(choice),
+        "gain": spell_column(gain),
+        "loss": f"abs({spell_column(loss)})" if table[loss].max() <= 0 else spell_column(loss),
     }
     if table[gain].min() < 0 or table[loss].min() < 0 < table[loss].max():
         found.remark = "The amounts have both signs, as if centred. Add their means back, as in gain + 25."
     elif accepted or set(table[choice].dropna()) == {0, 1}:
         found.complete = True
     else:
-        found.remark = f"Say which choices accept the gamble, as in {column(choice)} in [1, 2]."
+        found.remark = f"Say which choices accept the gamble, as in {spell_column(choice)} in [1, 2]."
     return found
 
 
@@ -195,16 +199,11 @@ def _without_codes(values: pd.Series, is_choice: bool) -> tuple[pd.Series, list[
 
 
 def _among(name: str, labels: Iterable[str]) -> str:
-    return f"{column(name)} in [{', '.join(str(quoted(label)) for label in labels)}]"
+    return f"{spell_column(name)} in [{', '.join(str(quoted(label)) for label in labels)}]"
 
 
 def is_numeric(values: pd.Series) -> bool:
     return values.dtype.kind in "if"
-
-
-def column(name: str) -> str:
-    """Return a column's name as an expression writes it."""
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
 def quoted(text: str) -> str | None:
