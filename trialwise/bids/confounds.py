@@ -160,9 +160,8 @@ def _spikes(table: ConfoundTable, names: Sequence[str], chosen: Sequence[str], c
     marked = (table.numbers(markers).to_numpy() > 0).any(axis=1)
     if "scrub" in names:
         measures = table.numbers(["framewise_displacement"] + ["std_dvars"] * ("std_dvars" in table.columns))
-        marked = marked | (measures.to_numpy() > [SCRUB_LIMITS[name] for name in measures.columns]).any(
-            axis=1
-        )
+        limits = [SCRUB_LIMITS[name] for name in measures.columns]
+        marked = marked | (measures.to_numpy() > limits).any(axis=1)
     if censor is not None:
         with located("censor"):
             rule = parse(censor)

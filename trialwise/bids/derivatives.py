@@ -24,9 +24,7 @@ def find_derivative(root: Path, folder: Path | None, desc: str = "preproc") -> T
         )
     trees = derivatives_in(top)
     usable = [tree for tree in trees if desc in labels(tree.all_files(BOLD), "desc")]
-    usable = [
-        tree for tree in usable if any(file.ending not in SURFACE_BOLD for file in tree.all_files(BOLD))
-    ] or usable
+    usable = [tree for tree in usable if _volumes(tree.all_files(BOLD))] or usable
     if folder is not None and trees and trees[0].root == top and any(trees[0].all_files(BOLD)):
         return trees[0]  # whatever the desc of its series
     if len(usable) > 1:
@@ -59,12 +57,13 @@ def _explain_unusable(tree: Tree) -> None:
             f"{tree.legacy[0]}: this is named as by fMRIPrep before 1.2. Run a current fMRIPrep, or name "
             "the series in [data.files] bold."
         )
-    if descs := labels(tree.all_files(BOLD), "desc"):
-        if "confounds" in labels(tree.all_files(CONFOUNDS), "desc"):
-            raise InputError(
-                f'{tree.root} has other series only. Set [data] entities = {{ desc = "{descs[0]}" }}.'
-            )
-    elif "confounds" in labels(tree.all_files(CONFOUNDS), "desc") or any(tree.all_files(REFERENCE)):
+    descs = labels(tree.all_files(BOLD), "desc")
+    has_confounds = "confounds" in labels(tree.all_files(CONFOUNDS), "desc")
+    if descs and has_confounds:
+        raise InputError(
+            f'{tree.root} has other series only. Set [data] entities = {{ desc = "{descs[0]}" }}.'
+        )
+    if not descs and (has_confounds or any(tree.all_files(REFERENCE))):
         raise InputError(
             f"{tree.root} has no desc-preproc_bold volumes, as after --level minimal or resampling. Run "
             "fMRIPrep with --level full and a volume space among its --output-spaces."
@@ -78,9 +77,7 @@ def choose_series(
     series = _having(series, "desc", wanted.get("desc", "preproc"))
     spaces = preferred_spaces(series)
     if space is None:
-        space, *others = preferred_spaces(
-            [file for file in series if file.ending not in SURFACE_BOLD] or series
-        )
+        space, *others = preferred_spaces(_volumes(series) or series)
         if others and _rank(others[0]) == _rank(space):
             raise InputError(
                 f"The images come in several spaces: {', '.join(spaces)}. Name one in [data] space."
@@ -105,6 +102,10 @@ def preferred_spaces(series: Sequence[BidsFile]) -> list[str]:
     """Return the spaces of some series: volumes before surfaces, and of each kind the templates first."""
     flat = {file.entities.get("space", NO_SPACE): file.ending in SURFACE_BOLD for file in series}
     return sorted(flat, key=lambda space: (flat[space], _rank(space), space))
+
+
+def _volumes(series: Iterable[BidsFile]) -> list[BidsFile]:
+    return [file for file in series if file.ending not in SURFACE_BOLD]
 
 
 def _rank(space: str) -> int:

@@ -104,7 +104,7 @@ def read_image(path: Path, paired: bool = True) -> tuple[Floats, Any]:
                 f"{MAX_WHOLE_IMAGE_VALUES:,} values). Save only the volumes that you need."
             )
         layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
-        values = np.asarray(ArrayProxy(io.BytesIO(file.read(_n_bytes(proxy))), layout, mmap=False))
+        values = np.asarray(ArrayProxy(io.BytesIO(file.read(stored_bytes(proxy))), layout, mmap=False))
     values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
     return values.reshape(grid.shape if n_volumes == 1 else (*grid.shape, n_volumes)), grid
 
@@ -250,7 +250,8 @@ def _open(path: Path) -> Any:
     return image
 
 
-def _n_bytes(proxy: Any) -> int:
+def stored_bytes(proxy: Any) -> int:
+    """Return the length of an image's file before compression."""
     return int(proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize)
 
 
@@ -268,7 +269,7 @@ def _describe(path: Path, image: Any) -> Header:
     source = Path(image.file_map["image"].filename)
     with naming(source):
         size = source.stat().st_size
-    if size * (_BEST_COMPRESSION if source.suffix == ".gz" else 1) < _n_bytes(image.dataobj):
+    if size * (_BEST_COMPRESSION if source.suffix == ".gz" else 1) < stored_bytes(image.dataobj):
         raise InputError(f"{path}: the file is too short for its shape {image.shape}. Copy or make it again.")
     tr = _tr(image.header) if isinstance(image, nib.Nifti1Pair) else None
     return Header(Grid((x, y, z), _affine(path, image)), n_volumes, tr)

@@ -36,11 +36,8 @@ def find_series(
         run = Run(f"sub-{entities['sub']}", name, entities, None, paths[0])
         with (found := Faults()).gather(run.name):
             _require_one_series(paths)
-            sidecars.append(
-                sidecar := paths[0].with_name(
-                    re.sub(r"(\.func|\.[dp]tseries)?\.\w+(\.gz)?$", ".json", paths[0].name)
-                )
-            )
+            stem = re.sub(r"(\.func|\.[dp]tseries)?\.\w+(\.gz)?$", "", paths[0].name)
+            sidecars.append(sidecar := paths[0].with_name(f"{stem}.json"))
             run = replace(
                 run,
                 volumes=paths if paths[1:] else (),

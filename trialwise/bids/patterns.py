@@ -55,10 +55,8 @@ def _matches(root: Path, pattern: str) -> Iterator[tuple[Path, Entities]]:
     expression, wildcards = _expression(pattern), "*".join(map(glob.escape, _PIECES.split(pattern)[::2]))
     for name in sorted(glob.glob(re.sub(r"\*+", "*", wildcards), root_dir=root), key=natural):  # noqa: PTH207
         if match := expression.fullmatch(name.replace(os.sep, "/")):
-            yield (
-                root / name,
-                {key: value.removeprefix(f"{key}-") for key, value in match.groupdict().items()},
-            )
+            fields = {key: value.removeprefix(f"{key}-") for key, value in match.groupdict().items()}
+            yield root / name, fields
 
 
 def match_files(

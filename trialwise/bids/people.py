@@ -22,21 +22,24 @@ class Covariates:
 
     people: pd.DataFrame
     """A row for each person asked for, indexed by participant_id."""
-    sessions: Sequence[pd.DataFrame] = ()
+    sessions: Sequence[pd.DataFrame]
     """Tables indexed by participant_id and the session's label."""
-    notes: Sequence[Note] = ()
-    files: Sequence[Path] = ()
+    notes: Sequence[Note]
+    files: Sequence[Path]
 
-
-def no_covariates(people: Sequence[str]) -> pd.DataFrame:
-    """Return a table of people with no columns."""
-    return pd.DataFrame(index=pd.Index(list(people), name="participant_id", dtype="str"))
+    def with_sessions(self, trials: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
+        """Add the sessions' columns to one person's trials, given each run's session. Their own stay."""
+        for table in self.sessions:
+            keys = pd.MultiIndex.from_arrays([trials["participant_id"], trials["run_id"].map(labels)])
+            added = table.drop(columns=trials.columns, errors="ignore").reindex(keys).set_axis(trials.index)
+            trials = pd.concat([trials, added], axis=1)
+        return trials
 
 
 def read_covariates(
     root: Path, people: Sequence[str], reading: Reading, wanted: Callable[[str], bool]
 ) -> Covariates:
-    """Read all columns of participants.tsv, and the `wanted` ones of the other tables.
+    """Read all columns of participants.tsv, and the `wanted` ones of the other tables. A file has none.
 
     A name that two of the others share becomes TABLE.NAME. Other people's rows are not looked at.
     """
@@ -63,14 +66,12 @@ def read_covariates(
             if name not in {*taken, *_KEYS} and (wanted(name) or wanted(f"{path.stem}.{name}"))
         ]
         if names:
-            kept = replace(
-                cells, columns={name: columns[name] for name in [*_KEYS, *names] if name in columns}
-            )
-            groups.setdefault("sessions" if person else path.stem, []).append(kept)
+            kept = {name: columns[name] for name in [*_KEYS, *names] if name in columns}
+            groups.setdefault("sessions" if person else path.stem, []).append(replace(cells, columns=kept))
     counts = Counter(
         name for files in groups.values() for name in {name for file in files for name in file.columns}
     )
-    table, sessions = no_covariates(people), []
+    table, sessions = pd.DataFrame(index=pd.Index(list(people), name="participant_id", dtype="str")), []
     for stem, files in groups.items():
         shared = [
             name for name in counts.keys() - _KEYS if counts[name] > 1 or reading.matters(f"{stem}.{name}")
@@ -122,19 +123,6 @@ def _indexed(
     if pooled.faults:
         raise InputError(*(fault for faults in pooled.faults.values() for fault in faults))
     notes += pooled.notes
-    if by_session:
-        return pooled.table.drop(columns=_KEYS).set_axis(pd.MultiIndex.from_tuples(list(lines), names=_KEYS))
-    return pooled.table.drop(
-        columns=_KEYS if path.name != "participants.tsv" else _KEYS[0], errors="ignore"
-    ).set_axis([name for name, *_ in lines])
-
-
-def with_sessions(
-    trials: pd.DataFrame, sessions: Sequence[pd.DataFrame], labels: Mapping[str, str]
-) -> pd.DataFrame:
-    """Add the sessions' columns to one person's trials, given each run's session. Their own stay."""
-    for table in sessions:
-        keys = pd.MultiIndex.from_arrays([trials["participant_id"], trials["run_id"].map(labels)])
-        added = table.drop(columns=trials.columns, errors="ignore").reindex(keys).set_axis(trials.index)
-        trials = pd.concat([trials, added], axis=1)
-    return trials
+    index = pd.MultiIndex.from_tuples(list(lines), names=_KEYS) if by_session else [key[0] for key in lines]
+    keys = _KEYS[:1] if path.name == "participants.tsv" and not by_session else _KEYS
+    return pooled.table.drop(columns=keys, errors="ignore").set_axis(index)

@@ -23,11 +23,11 @@ from trialwise.bids.tree import (
     BEHAVIOUR,
     BOLD,
     CONFOUNDS,
-    EVENTS,
     FOLDERS,
     MASK,
     SIDECAR,
     TIMES,
+    TRIALS,
     Tree,
     applies,
 )
@@ -36,7 +36,7 @@ from trialwise.errors import Faults, InputError, Note, suggest
 
 def find_tasks(root: Path) -> list[str]:
     """Return the tasks that have events, the one with most files first."""
-    return _tasks(Tree(root).all_files(EVENTS + BEHAVIOUR))
+    return _tasks(Tree(root).all_files(TRIALS))
 
 
 def find_runs(
@@ -58,7 +58,7 @@ def find_runs(
     """
     raw, entities = Tree(root, folders or FOLDERS), entities or {}
     stated, derivative = [task] if isinstance(task, str) else task or (), None
-    tasks = _choose_tasks(raw, list(raw.all_files(EVENTS + BEHAVIOUR)), stated) if events else ()
+    tasks = _choose_tasks(raw, list(raw.all_files(TRIALS)), stated) if events else ()
     # Without images, the derivative only shows which runs took place.
     with suppress(*(() if images else (InputError,))):
         derivative = find_derivative(root, derivatives, entities.get("desc", "preproc"))
@@ -70,16 +70,17 @@ def find_runs(
     _require_entities(wanted, [tree for tree in (raw, derivative) if tree])
     described = join_entities({"task": "+".join(tasks)} | wanted)
     series: dict[tuple[str, str], list[BidsFile]] = defaultdict(list)
-    if derivative and images:
+    imaged = derivative if images else None
+    if imaged:
         candidates = [
             file
-            for file in derivative.all_files(BOLD)
+            for file in imaged.all_files(BOLD)
             if _is_wanted(file, wanted) and file.entities.get("task") in tasks
         ]
         if not candidates:
             raise InputError(
-                f"{derivative.root} has no series of {described}. Preprocess it. "
-                f"Its tasks are: {', '.join(labels(derivative.all_files(BOLD), 'task'))}."
+                f"{imaged.root} has no series of {described}. Preprocess it. "
+                f"Its tasks are: {', '.join(labels(imaged.all_files(BOLD), 'task'))}."
             )
         space, chosen = choose_series(candidates, space, entities)
         for file in chosen:
@@ -96,13 +97,13 @@ def find_runs(
             runs[f"sub-{label}"] = in_named_order(found)
     if not runs:
         raise InputError(f"{root}: no sub-* folder has events or a series of {described}. Add them.")
-    trees = [raw, derivative] if derivative and images else [raw]
+    trees = [raw, imaged] if imaged else [raw]
     ignored = "Not read: the name is not BIDS, or contradicts its folder. If it is a run, rename it."
     notes += [Note(str(path.relative_to(tree.root)), ignored) for tree in trees for path in tree.misnamed]
     return Dataset(
         "+".join(tasks),
-        derivative.root if derivative and images else None,
-        space if derivative and images else None,
+        imaged.root if imaged else None,
+        space if imaged else None,
         runs,
         faults,
         tuple(notes),
@@ -134,7 +135,7 @@ def _choose_tasks(raw: Tree, files: Sequence[BidsFile], stated: Sequence[str]) -
 
 def _require_entities(wanted: Entities, trees: Sequence[Tree]) -> None:
     for key, value in wanted.items():
-        known = labels((file for tree in trees for file in tree.all_files(EVENTS + BEHAVIOUR + BOLD)), key)
+        known = labels((file for tree in trees for file in tree.all_files(TRIALS + BOLD)), key)
         if value not in known:
             raise InputError(
                 f"data.entities: no file has {key}-{value}. {suggest(value, filter(None, known))}"
@@ -157,10 +158,11 @@ class _Pairing:
         self.notes: list[Note] = []
         self.events = [
             file
-            for file in raw.files(EVENTS + BEHAVIOUR, label)
+            for file in raw.files(TRIALS, label)
             if file.entities.get("task") == wanted["task"]
             and all(file.entities.get(key, value) == value for key, value in wanted.items())
         ]
+        self.numbered = {file.path for file in self.events if "run" in file.entities}
 
     def runs(self, series: Sequence[BidsFile], place: int, folders: Sequence[str]) -> list[Run]:
         by_run = defaultdict(list)
@@ -172,19 +174,16 @@ class _Pairing:
             self._add_runs_without_images(runs)
             self._add_runs_aside(runs, all_count=bool(folders))
         ranks = {name: rank for rank, name in enumerate(folders)}
-        return [
-            replace(
-                run,
-                rank=(place, ranks.get(run.events.parent.name if run.events else "", ranks.get("func", 0))),
-            )
-            for run in runs.values()
-        ]
+        for key, run in runs.items():
+            folder = run.events.parent.name if run.events else ""
+            runs[key] = replace(run, rank=(place, ranks.get(folder, ranks.get("func", 0))))
+        return list(runs.values())
 
     def _with_events(self, entities: Entities) -> Run:
         entities, found = run_entities(entities), Faults()
         events = None
         with found.gather():
-            events = self.raw.lowest(EVENTS, entities) if self.needs_events else None
+            events = self.raw.events_of(entities) if self.needs_events else None
         if events and "run" in events.entities:
             entities["run"] = events.entities["run"]
         name = join_entities(entities)
@@ -228,18 +227,16 @@ class _Pairing:
         """Return the entities of a run's raw series, with the first echo's where there are several."""
         files = self.raw.files(BOLD + SIDECAR, self.label) + self.raw.files(SIDECAR, None)
         for file in files:
-            if {"echo", "part"} & file.entities.keys() and is_within(
-                run_entities(file.entities), run.entities
-            ):
+            is_part = {"echo", "part"} & file.entities.keys()
+            if is_part and is_within(run_entities(file.entities), run.entities):
                 return {**file.entities, **run.entities}
         return run.entities
 
     def _refuse_shared_events(self, runs: dict[RunKey, Run]) -> None:
         """Two versions of one run would make the model learn from the same trials twice."""
-        numbered = {file.path for file in self.events if "run" in file.entities}
         seen: dict[object, Run] = {}
         for place, run in runs.items():
-            same = run.events if run.events in numbered else run_key({**run.entities, "rec": ""})
+            same = run.events if run.events in self.numbered else run_key({**run.entities, "rec": ""})
             if (other := seen.setdefault(same, run)) is not run:
                 key = next(key for key in RUN_ENTITIES if other.entities.get(key) != run.entities.get(key))
                 value = run.entities.get(key, "")
@@ -254,13 +251,12 @@ class _Pairing:
         others = self.raw.files(BOLD, self.label)
         if self.derivative:
             others += self.derivative.files(BOLD + CONFOUNDS, self.label)
-        numbered = {file.path for file in self.events if "run" in file.entities}
         known = {run_key({**run.entities, "rec": ""}) for run in runs.values()}
         for file in others:
             key = run_key({**file.entities, "rec": ""})
             if _is_wanted(file, self.wanted) and key not in known:
                 known.add(key)
-                if (run := self._with_events(file.entities)).events not in numbered:
+                if (run := self._with_events(file.entities)).events not in self.numbered:
                     runs[run_key(file.entities)] = run
         for file in sorted(self.events, key=lambda file: -len(file.entities)):
             if not file.aside and not any(applies(file, run.entities) for run in runs.values()):

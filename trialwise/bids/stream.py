@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from trialwise.arrays import Floats
-from trialwise.bids.images import is_volume, opened, read_image
+from trialwise.bids.images import is_volume, opened, read_image, stored_bytes
 
 _BLOCK_VALUES = 2**19
 
@@ -46,7 +46,7 @@ def stored_checksum(path: Path) -> str | None:
     with opened(path) as (_, proxy, _), path.open("rb") as file:
         file.seek(-8, os.SEEK_END)
         crc, length = struct.unpack("<II", file.read(8))
-    expected = proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize
+    expected = stored_bytes(proxy)
     return f"crc32:{crc:08x}:{expected}" if length == expected % 2**32 else None
 
 

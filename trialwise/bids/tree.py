@@ -12,6 +12,7 @@ from trialwise.errors import InputError
 
 EVENTS = ("events.tsv",)
 BEHAVIOUR = ("beh.tsv",)
+TRIALS = EVENTS + BEHAVIOUR
 REFERENCE = ("boldref.nii.gz",)
 SURFACE_BOLD = ("bold.dtseries.nii", "bold.ptseries.nii", "bold.func.gii")
 BOLD = ("bold.nii.gz", "bold.nii", *SURFACE_BOLD)
@@ -19,7 +20,7 @@ MASK = ("mask.nii.gz", "mask.nii")
 CONFOUNDS = ("timeseries.tsv", "regressors.tsv")
 SIDECAR = ("bold.json",)
 TIMES = ("scans.tsv", "sessions.tsv")
-_ENDINGS = frozenset(EVENTS + BEHAVIOUR + REFERENCE + BOLD + MASK + CONFOUNDS + SIDECAR + TIMES)
+_ENDINGS = frozenset(TRIALS + REFERENCE + BOLD + MASK + CONFOUNDS + SIDECAR + TIMES)
 _LEGACY_ENDINGS = frozenset({"preproc.nii.gz", "confounds.tsv"})
 FOLDERS = ("func", "beh", "eeg", "meg", "ieeg", "nirs", "pet", "perf", "motion", "emg")
 
@@ -68,9 +69,9 @@ class Tree:
         """Yield every file of a kind."""
         return (file for files in self._files.values() for file in files if file.ending in endings)
 
-    def lowest(self, endings: tuple[str, ...], entities: Entities) -> BidsFile | None:
-        """Return the table that applies to a run. Of tables, only the lowest counts."""
-        levels = self._applicable(endings, entities)
+    def events_of(self, entities: Entities) -> BidsFile | None:
+        """Return the events that apply to a run. Of tables, only the lowest counts."""
+        levels = self._applicable(EVENTS, entities)
         if levels and len(levels[-1]) > 1:
             first, second, *_ = levels[-1]
             raise InputError(
@@ -132,12 +133,12 @@ class Tree:
             self.legacy.append(folder / name)
         elif ending in _ENDINGS:
             entities, aside = parse_entities(stem), None
-            if ending in EVENTS + BEHAVIOUR and given and folder.name in FOLDERS:
+            if ending in TRIALS and given and folder.name in FOLDERS:
                 if folder.name not in self.folders:
                     return
                 home = "func" if "func" in self.folders else self.folders[0]
                 aside = None if folder.name == home and ending in EVENTS else folder.name
-            if entities and ending in EVENTS + BEHAVIOUR and entities.keys() - RUN_ENTITIES:
+            if entities and ending in TRIALS and entities.keys() - RUN_ENTITIES:
                 entities = None  # events belong to a run, not to one echo or part of it
             if entities and (
                 ending in SURFACE_BOLD or (ending in SIDECAR and entities.keys() & {"den", "hemi"})
@@ -147,7 +148,7 @@ class Tree:
                 entities.get(key, value) == value for key, value in given.items()
             ):
                 self._files[given.get("sub")].append(BidsFile(folder / name, given | entities, ending, aside))
-            elif ending in EVENTS + BEHAVIOUR + BOLD:
+            elif ending in TRIALS + BOLD:
                 self.misnamed.append(folder / name)
         elif "_events" in name.casefold() and not name.endswith(".json"):
             self.misnamed.append(folder / name)

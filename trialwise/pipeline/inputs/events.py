@@ -87,13 +87,8 @@ def _find_repeats(file: Cells, onsets: Floats, ledger: Ledger) -> str | None:
                 "task is restarted. Keep only the rows of the scanned run; if all are, remove this line."
             )
     first: dict[tuple[str, ...], int] = {}
-    copies = [
-        (first[row], line)
-        for line, row in compress(
-            zip(file.lines, zip(*file.columns.values(), strict=True), strict=True), timed
-        )
-        if first.setdefault(row, line) != line
-    ]
+    rows = compress(zip(file.lines, zip(*file.columns.values(), strict=True), strict=True), timed)
+    copies = [(first[row], line) for line, row in rows if first.setdefault(row, line) != line]
     if not copies:
         return None
     place = f"lines {copies[0][0]} and {copies[0][1]}"

@@ -18,13 +18,10 @@ from trialwise.settings.data import Data
 def find_data(source: Path, data: Data, reading: Reading, images: bool) -> tuple[Dataset, Trials | None]:
     """Return the runs, with their trials if these lie in logs, which must be read to know their runs."""
     if source.is_file():
-        return read_logs(
-            [BidsFile(source, {}, "events")], reading, data.participant_column, data.sort_by, (), ()
-        )
-    patterns, entities = (
-        data.files.model_dump(exclude_none=True),
-        {str(k): v for k, v in data.entities.items()},
-    )
+        table = BidsFile(source, {}, "events")
+        return read_logs([table], reading, data.participant_column, data.sort_by, (), ())
+    patterns = data.files.model_dump(exclude_none=True)
+    entities = {str(key): value for key, value in data.entities.items()}
     as_bids = partial(
         find_runs,
         source,

@@ -14,7 +14,7 @@ from trialwise.bids import Dataset, Run, Scan, read_json
 from trialwise.bids.images import OWN_SPACES
 from trialwise.bids.logs import is_plain_table
 from trialwise.bids.order import order_runs
-from trialwise.bids.people import Covariates, no_covariates, read_covariates, with_sessions
+from trialwise.bids.people import Covariates, read_covariates
 from trialwise.errors import InputError, Note, located
 from trialwise.pipeline.inputs.events import read_events
 from trialwise.pipeline.inputs.exclusions import apply_lists, apply_missed, run_patterns
@@ -67,32 +67,27 @@ def load_inputs(source: Path, analysis: Analysis, images: bool) -> Inputs:
     dataset, logged = find_data(source, data, reading, images)
     ledger.note(*dataset.notes)
     listed, excluded = apply_lists(analysis.exclude, dataset.runs, ledger)
-    runs = _in_order(
-        dataset, _having_events(dataset, listed, excluded, ledger), analysis, ledger, logged is not None
-    )
-    trials = (
-        read_events(runs, excluded, reading, ledger) if logged is None else _of_runs(logged, runs, ledger)
-    )
+    runs = _having_events(dataset, listed, excluded, ledger)
+    runs = _in_order(dataset, runs, analysis, ledger, logs=logged is not None)
+    if logged is None:
+        trials = read_events(runs, excluded, reading, ledger)
+    else:
+        trials = _of_runs(logged, runs, ledger)
     own_columns = {name for table in trials.values() for name in table.columns}
-    covariates = Covariates(no_covariates(list(trials)))
     runs, trials = _apply_rules(analysis.exclude, runs, trials, excluded, ledger)
+    if not trials:
+        faults = dict.fromkeys(fault for _, own in sorted(ledger.failures.items()) for fault in own)
+        raise InputError(*faults or ["exclude: nobody is left. Loosen its rules, or shorten its lists."])
     used = analysis.column_names()
-    if trials and source.is_dir():
-        # Near misses are read too, so that a misspelled name gets its suggestion.
-        covariates = read_covariates(
-            source,
-            list(trials),
-            reading,
-            lambda name: bool(difflib.get_close_matches(name, used, cutoff=0.8)),
-        )
-        trials = {
-            person: _with_sessions(table, runs[person], covariates, used, ledger)
-            for person, table in trials.items()
-        }
+    # Near misses are read too, so that a misspelled name gets its suggestion.
+    covariates = read_covariates(
+        source, list(trials), reading, lambda name: bool(difflib.get_close_matches(name, used, cutoff=0.8))
+    )
+    for person, table in trials.items():
+        trials[person] = _with_sessions(table, runs[person], covariates, used, ledger)
     ledger.note(*covariates.notes)
     columns = {name for table in trials.values() for name in table.columns}
-    if trials:
-        require_declared_columns(data, sorted({*columns, *covariates.people.columns}))
+    require_declared_columns(data, sorted({*columns, *covariates.people.columns}))
     scans = read_scans(dataset, runs, excluded, analysis, ledger) if dataset.derivative else {}
     if images and source.is_dir() and not dataset.derivative:
         ledger.note(Note("derivatives", "No preprocessed images were found, so only the events were read."))
@@ -105,9 +100,6 @@ def load_inputs(source: Path, analysis: Analysis, images: bool) -> Inputs:
             Note("data.space", f"{dataset.space} is each person's own space, so maps cannot be pooled.")
         )
     failures = {person: tuple(dict.fromkeys(faults)) for person, faults in sorted(ledger.failures.items())}
-    if not trials:
-        faults = dict.fromkeys(fault for own in failures.values() for fault in own)
-        raise InputError(*faults or ["exclude: nobody is left. Loosen its rules, or shorten its lists."])
     files = [
         *covariates.files,
         *dataset.sidecars,
@@ -122,7 +114,7 @@ def load_inputs(source: Path, analysis: Analysis, images: bool) -> Inputs:
         _name(source),
         dataset.task,
         dataset.space,
-        covariates.people.loc[list(trials)],
+        covariates.people,
         runs,
         trials,
         scans,
@@ -149,9 +141,7 @@ def _of_runs(logged: Trials, runs: Runs, ledger: Ledger) -> dict[str, pd.DataFra
 def _with_sessions(
     trials: pd.DataFrame, runs: Sequence[Run], covariates: Covariates, used: Collection[str], ledger: Ledger
 ) -> pd.DataFrame:
-    joined = with_sessions(
-        trials, covariates.sessions, {run.name: run.entities.get("ses", "") for run in runs}
-    )
+    joined = covariates.with_sessions(trials, {run.name: run.entities.get("ses", "") for run in runs})
     for name in (name for name in joined if name not in trials and name in used):
         lacking = joined.loc[joined[name].isna(), "run_id"].unique()
         ledger.note(
