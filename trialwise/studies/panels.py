@@ -18,10 +18,12 @@ _SHOWN_Z = 3.29  # p < 0.001, two-sided
 _PANEL_INCHES = (3.3, 2.7)
 
 
-def canvas(*rows: str) -> tuple[Figure, dict[str, Axes]]:
+def canvas(results: Results, *rows: str) -> tuple[Figure, dict[str, Axes]]:
     """Return a figure with a panel for each letter. A letter that is repeated spans more room."""
     size = (_PANEL_INCHES[0] * len(rows[0]), _PANEL_INCHES[1] * len(rows) + 0.3)
     figure = Figure(figsize=size, layout="constrained")
+    # With the data set's name over them, simulated results say so wherever they go.
+    figure.suptitle(results.description["Name"], fontsize="medium", parse_math=False)
     axes = figure.subplot_mosaic(";".join(rows))
     for panel in axes.values():
         panel.spines[["top", "right"]].set_visible(False)
@@ -75,10 +77,3 @@ def group_map(
     if shown.any():
         image, limit = nib.Nifti1Image(shown, grid.affine), float(np.abs(shown).max())
         slices.add_overlay(image, threshold=_SHOWN_Z, cmap="RdBu_r", vmin=-limit, vmax=limit, colorbar=True)
-
-
-def titled(results: Results, figures: Mapping[str, Figure]) -> dict[str, Figure]:
-    """Put the data set's name over each figure, so that simulated results say so wherever they go."""
-    for figure in figures.values():
-        figure.suptitle(results.description["Name"], fontsize="medium", parse_math=False)
-    return dict(figures)

@@ -26,7 +26,7 @@ from trialwise.pipeline.identity import require_apart
 from trialwise.pipeline.inputs import Inputs, load_inputs
 from trialwise.pipeline.job import Job
 from trialwise.pipeline.records import Designs, TrialTables
-from trialwise.pipeline.steps import Call, Keyed, Output, Step
+from trialwise.pipeline.steps import Call, Keyed, Output, Step, saving
 from trialwise.pipeline.workers import Workers
 from trialwise.settings.file import Analysis, find_analysis, load_analysis
 from trialwise.settings.record import unapplied
@@ -73,7 +73,6 @@ def estimate_power(
     analysis = load_analysis(find_analysis(source, file))
     glm, name = _find_contrast(analysis, contrast)
     analysis = analysis.model_copy(update={"glm": {glm: analysis.glm[glm]}})
-    require_apart(out, source)
     inputs = load_inputs(source.resolve(), analysis, images=True)
     require_apart(out, source, inputs.files)
     job = commands.checked_in_memory(analysis, inputs, workers, commands.TO_DESIGNS)
@@ -91,8 +90,9 @@ def estimate_power(
     curves = power_curves(np.array(list(errors.values())), assumed, two_sided, analysis.seed)
     record = asdict(assumed) | {"contrast": contrast, "alpha": ALPHA, "two_sided": two_sided}
     record |= {"timing": timing, "standard_errors": errors}
-    stem = f"power/{label(glm)}_{label(name)}"
-    run_steps(FolderStore(out), Workers(), {stem: Step("", _write, stem, contrast, curves, record)}, "")
+    stem, figure = f"power/{label(glm)}_{label(name)}", draw_power(curves, contrast)
+    files = saving("", {f"{stem}.tsv": curves, f"{stem}.json": record, f"{stem}.svg": figure})
+    run_steps(FolderStore(out), Workers(), {stem: files}, "")
     notes = (
         *(note for note in job[FittedBehaviour].notes if note.attention),
         Note("timing", timing, attention=False),
@@ -119,14 +119,6 @@ def _error(
         if contrast.name == name:
             return assumed.noise * standard_error(design, contrast, combine_runs, assumed.autocorrelation)
     return design.left_out[name]
-
-
-def _write(
-    output: Output, stem: str, contrast: str, curves: pd.DataFrame, record: Mapping[str, object]
-) -> None:
-    output.save(f"{stem}.tsv", curves)
-    output.save(f"{stem}.json", record)
-    output.save(f"{stem}.svg", draw_power(curves, contrast))
 
 
 def _designs(

@@ -1,8 +1,6 @@
 """What each study of a cohort finds: a row for each claim and volume."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,10 +9,9 @@ from scipy import special
 
 from trialwise import roi
 from trialwise.arrays import Bools, Floats
-from trialwise.inference.analyse import GroupRows, Search, analyse_test
+from trialwise.inference.analyse import GroupRows, Load, Search, analyse_test
 from trialwise.inference.plan import Source, plan_tests, select_people
-from trialwise.settings.file import Analysis
-from trialwise.simulate.study import Study
+from trialwise.pipeline.records import EffectMaps, Maps
 from trialwise.simulate.validation.cohort import Row, fit_cohort, traits
 from trialwise.simulate.validation.scenario import Claim, Scenario, Slope, TrueEffect
 
@@ -23,21 +20,16 @@ MAP_METHODS = ("peak_perm", "cluster_perm", "mass_perm", "peak_rft", "cluster_rf
 """Each is a column of the peak table, after "p_"."""
 
 Finding = dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class _Estimates:
-    """One person's contrast in each repeat: its effect, its variance, and half the width of its interval."""
-
-    effects: list[Floats]
-    variances: list[Floats]
-    margins: list[Floats]
+_Scans = Mapping[Source, Mapping[str, list[Floats]]]
+"""By contrast and person, a volume for each repeat."""
 
 
 def run_cohort(scenario: Scenario, seed: int, count: int) -> list[Finding]:
     """Draw a cohort, scan it `count` times, and analyse each of these studies."""
     study, analysis = scenario.build(seed), scenario.analysis
-    estimates = _first_levels(study, analysis, count)
+    row = Row(study.head, count, max(glm.first_level.smoothing_mm for glm in analysis.glm.values()))
+    maps = fit_cohort(study, analysis, row)
+    effects, variances = _split(maps.effects, row), _split(maps.variances, row)
     grid, people = study.head.grid, traits(study)
     search = Search(
         grid, {name: roi.place(roi.Voxels(mask, grid), grid) for name, mask in study.rois.items()}
@@ -49,38 +41,28 @@ def run_cohort(scenario: Scenario, seed: int, count: int) -> list[Finding]:
     findings = []
     for claim in scenario.claims:
         test = tests[claim.glm, claim.contrast, claim.test]
-        sample = select_people(test, people, {source: estimates[source] for source in test.sources})
+        sample = select_people(test, people, {source: effects[source] for source in test.sources})
         planted = claim.planted(study) if isinstance(claim, Slope) else {}
         for repeat in range(count):
-            effects, variances = (
-                partial(_volume, estimates, kind, repeat) for kind in ("effects", "variances")
-            )
-            rows = analyse_test(test, sample, effects, search, load_variance=variances)
+            load, load_variance = partial(_volume, effects, repeat), partial(_volume, variances, repeat)
+            rows = analyse_test(test, sample, load, search, load_variance=load_variance)
             for volume in claim.volumes:
                 found = {"repeat": repeat, "glm": claim.glm, "contrast": claim.contrast, "test": claim.test}
                 found |= {"volume": volume, **dict(_read(rows, claim, volume))}
                 if planted:
-                    found |= _recovery(estimates[test.sources[0]], repeat, planted, study.rois[volume])
+                    found |= _recovery(
+                        test.sources[0], load, load_variance, maps, planted, study.rois[volume]
+                    )
                 findings.append(found)
     return findings
 
 
-def _first_levels(study: Study, analysis: Analysis, count: int) -> dict[Source, dict[str, _Estimates]]:
-    row = Row(study.head, count, max(glm.first_level.smoothing_mm for glm in analysis.glm.values()))
-    maps, estimates = fit_cohort(study, analysis, row), defaultdict[Source, dict[str, _Estimates]](dict)
-    for source, own in maps.effects.items():
-        for person, effect in own.items():
-            critical = special.stdtrit(maps.df[source][person], 1 - ALPHA / 2)
-            variance = maps.variances[source][person].read()
-            volumes = effect.read(), variance, critical * np.sqrt(variance)
-            estimates[source][person] = _Estimates(*map(row.split, volumes))
-    return estimates
+def _split(maps: Maps, row: Row) -> _Scans:
+    return {source: {person: row.split(own[person].read()) for person in own} for source, own in maps.items()}
 
 
-def _volume(
-    estimates: Mapping[Source, Mapping[str, _Estimates]], kind: str, repeat: int, source: Source, person: str
-) -> Floats:
-    return np.asarray(getattr(estimates[source][person], kind)[repeat])
+def _volume(scans: _Scans, repeat: int, source: Source, person: str) -> Floats:
+    return scans[source][person][repeat]
 
 
 def _read(rows: GroupRows, claim: Claim, volume: str) -> Iterator[tuple[str, float]]:
@@ -107,14 +89,14 @@ def _read(rows: GroupRows, claim: Claim, volume: str) -> Iterator[tuple[str, flo
 
 
 def _recovery(
-    estimates: Mapping[str, _Estimates], repeat: int, planted: Mapping[str, float], voxels: Bools
+    source: Source, effect: Load, variance: Load, maps: EffectMaps, planted: Mapping[str, float], core: Bools
 ) -> Finding:
     """Return the mean planted value, and the share of voxels whose interval holds the person's own."""
-    covered = [
-        np.abs(own.effects[repeat][voxels] - planted[person]) <= own.margins[repeat][voxels]
-        for person, own in estimates.items()
-    ]
+    covered = []
+    for person, df in maps.df[source].items():
+        margin = special.stdtrit(df, 1 - ALPHA / 2) * np.sqrt(variance(source, person)[core])
+        covered.append(np.abs(effect(source, person)[core] - planted[person]) <= margin)
     return {
-        "planted": float(np.mean([planted[person] for person in estimates])),
+        "planted": float(np.mean([planted[person] for person in maps.df[source]])),
         "voxel_coverage": float(np.mean(covered)),
     }

@@ -47,15 +47,6 @@ class Validation:
             yield title.format_map(own.iloc[0]), table.round(3)
 
 
-@dataclass(frozen=True, eq=False)
-class _Cohort:
-    scenario: Keyed[Scenario]
-    first: int
-    """The number of its first study, from 0."""
-    count: int
-    seed: int
-
-
 def validate(
     scenarios: Sequence[Scenario], out: Path, studies: int, seed: int, workers: Workers
 ) -> Validation:
@@ -69,36 +60,32 @@ def validate(
     store = FolderStore(out)
     cohorts = [cohort for scenario in scenarios for cohort in _cohorts(scenario, studies, seed)]
     # Scenarios advance together, so that an interrupted run holds a whole smaller one.
-    cohorts.sort(key=lambda cohort: cohort.first / cohort.scenario.value.share)
-    steps = {
-        f"validation/cohorts/{each.scenario.value.name}/{each.seed}": Step(
-            "", _findings, each.scenario, each.seed, each.count
-        )
-        for each in cohorts
-    }
-    findings = [
-        {"scenario": each.scenario.value.name, "cohort": each.seed, "study": each.first + row["repeat"] + 1}
-        | row
-        for each, done in zip(cohorts, run_steps(store, workers, steps, "Cohorts").values(), strict=True)
-        for row in done.value
-    ]
-    found = pd.DataFrame(findings).drop(columns="repeat")
+    steps = {step.name: step for _, step in sorted(cohorts, key=lambda cohort: cohort[0])}
+    done = run_steps(store, workers, steps, "Cohorts")
+    found = pd.DataFrame(row for cohort in done.values() for row in cohort.value)
     summary = pd.DataFrame(row for scenario in scenarios for row in judge(scenario, found))
     tables = saving("", {"validation/summary.tsv": summary, "validation/studies.tsv": found})
     run_steps(store, Workers(), {"validation/tables": tables}, "")
     return Validation(summary, found)
 
 
-def _cohorts(scenario: Scenario, studies: int, seed: int) -> list[_Cohort]:
+def _cohorts(scenario: Scenario, studies: int, seed: int) -> Iterator[tuple[float, Step[list[Finding]]]]:
+    """Yield each cohort's step, after the number of studies asked for from which it is needed."""
     total, name = max(1, round(studies * scenario.share)), zlib.crc32(scenario.name.encode())
     # A scenario holds functions with their arguments, which `fingerprint` does not take.
-    keyed, cohorts = Keyed(scenario, joblib.hash(scenario)), []
+    keyed = Keyed(scenario, joblib.hash(scenario))
     for first in range(0, total, scenario.repeats):
         count = min(scenario.repeats, total - first)
         own_seed = int(np.random.default_rng([seed, name, first]).integers(2**48))
-        cohorts.append(_Cohort(keyed, first, count, own_seed))
-    return cohorts
+        step = Step(
+            f"validation/cohorts/{scenario.name}/{own_seed}", _findings, keyed, own_seed, first, count
+        )
+        yield first / scenario.share, step
 
 
-def _findings(output: Output, scenario: Scenario, seed: int, count: int) -> list[Finding]:
-    return run_cohort(scenario, seed, count)
+def _findings(output: Output, scenario: Scenario, seed: int, first: int, count: int) -> list[Finding]:
+    """`first` is the number of the cohort's first study, from 0."""
+    return [
+        {"scenario": scenario.name, "cohort": seed, "study": first + row.pop("repeat") + 1} | row
+        for row in run_cohort(scenario, seed, count)
+    ]

@@ -19,7 +19,7 @@ _MAP = "z at p < 0.001, uncorrected"
 
 
 def behaviour(results: Results) -> Figure:
-    figure, axes = canvas("AABC", "DDEE")
+    figure, axes = canvas(results, "AABC", "DDEE")
     trials = results.trials().dropna(subset="rpe")
     for sd, colour in _SD_COLOURS.items():
         errors = matching(trials, sd=sd)["rpe"]
@@ -44,7 +44,7 @@ def behaviour(results: Results) -> Figure:
 
 
 def adaptive_coding(results: Results) -> Figure:
-    figure, axes = canvas("AABC", "DEFG")
+    figure, axes = canvas(results, "AABC", "DEFG")
     group_map(axes["A"], results, "adaptive", "adaptation", _STRIATAL_PEAK)
     name(axes["A"], f"A  Adaptation: {_MAP}")
     for (region, title), course, slope in zip(_ROIS.items(), "BC", "DE", strict=True):
@@ -63,7 +63,7 @@ def adaptive_coding(results: Results) -> Figure:
 
 
 def normalized_errors(results: Results) -> Figure:
-    figure, axes = canvas("AAB", "CCD")
+    figure, axes = canvas(results, "AAB", "CCD")
     group_map(axes["A"], results, "normalized", "scaled_rpe", _MIDBRAIN_PEAK)
     name(axes["A"], f"A  RPE/SD: {_MAP}")
     for (region, title), panel in zip(_ROIS.items(), "BD", strict=True):
@@ -76,7 +76,7 @@ def normalized_errors(results: Results) -> Figure:
 
 
 def time_scale(results: Results) -> Figure:
-    figure, axes = canvas("AB")
+    figure, axes = canvas(results, "AB")
     for (region, title), panel in zip(_ROIS.items(), "AB", strict=True):
         values = roi_values(results, "time_scale", region)
         paired(axes[panel], {phase: values[phase] for phase in ("early", "middle", "late")})
@@ -85,7 +85,7 @@ def time_scale(results: Results) -> Figure:
 
 
 def brain_and_behaviour(results: Results) -> Figure:
-    figure, axes = canvas("AB", "CD")
+    figure, axes = canvas(results, "AB", "CD")
     lines = dict(zip(("sn_vta_adaptation.r2", "striatal_adaptation.r2"), _ROIS.values(), strict=True))
     partners = {"behavioural_adaptation.r2": "Behavioural adaptation (R²)", "performance_error": _PERFORMANCE}
     pairs = [(line, partner) for partner in partners for line in lines]
@@ -96,7 +96,7 @@ def brain_and_behaviour(results: Results) -> Figure:
 
 
 def error_sign(results: Results) -> Figure:
-    figure, axes = canvas("AB", "CD")
+    figure, axes = canvas(results, "AB", "CD")
     values = roi_values(results, "adaptive", "a_priori")
     # A mean over the two signs and their difference give back each sign.
     paired(axes["A"], _by_sign(values["rpe"], values["sign"]))

@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from trialwise.outputs import Results
 from trialwise.studies.adaptive_coding import figures, tables
-from trialwise.studies.panels import titled
 from trialwise.studies.written import require_rows
 
 # What the tables and figures read, by file and key columns. A lab may have edited any of it away.
@@ -27,19 +26,16 @@ _NEEDED = {
 def results(written: Results) -> dict[str, pd.DataFrame | Figure]:
     """Return the tables and figures by file name. Each figure bears the name of the data set."""
     require_rows(written, _NEEDED)
-    drawn = {
-        "figure_1_behaviour": figures.behaviour(written),
-        "figure_2_adaptive_coding": figures.adaptive_coding(written),
-        "figure_3_normalized_errors": figures.normalized_errors(written),
-        "figure_4_time_scale": figures.time_scale(written),
-        "figure_5_brain_and_behaviour": figures.brain_and_behaviour(written),
-        "figure_6_error_sign": figures.error_sign(written),
-    }
     return {
         "table_1_models": tables.model_differences(written),
         "table_2_whole_brain": tables.whole_brain(written),
         "small_volume": tables.small_volume(written),
         "signal_change": tables.signal_change(written),
         "sphere_at_own_peak": tables.sphere_at_own_peak(written),
-        **titled(written, drawn),
+        "figure_1_behaviour": figures.behaviour(written),
+        "figure_2_adaptive_coding": figures.adaptive_coding(written),
+        "figure_3_normalized_errors": figures.normalized_errors(written),
+        "figure_4_time_scale": figures.time_scale(written),
+        "figure_5_brain_and_behaviour": figures.brain_and_behaviour(written),
+        "figure_6_error_sign": figures.error_sign(written),
     }

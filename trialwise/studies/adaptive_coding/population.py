@@ -24,11 +24,6 @@ def draw_parameters(n: int, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def draw_traits(n: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Draw the columns of participants.tsv, which have nothing to do with the task."""
-    return pd.DataFrame({"digit_span": 3 + rng.binomial(6, 0.5, n)})
-
-
 def play(
     schedules: Sequence[pd.DataFrame], parameters: pd.DataFrame, rng: np.random.Generator
 ) -> list[pd.DataFrame]:

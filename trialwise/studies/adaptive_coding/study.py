@@ -25,7 +25,8 @@ def build_study(
     options.check(effects.CODINGS)
     rng = np.random.default_rng(options.seed)
     ids = options.participant_ids
-    parameters, traits = population.draw_parameters(len(ids), rng), population.draw_traits(len(ids), rng)
+    parameters = population.draw_parameters(len(ids), rng)
+    digit_spans = 3 + rng.binomial(6, 0.5, len(ids))
     schedules = [task.draw_schedule(position, rng) for position in range(len(ids))]
     played = population.play(schedules, parameters, rng)
     people, true_trials = [], {}
@@ -36,7 +37,7 @@ def build_study(
         people.append(
             Person(
                 participant,
-                traits={name: traits[name][row] for name in traits.columns},
+                traits={"digit_span": digit_spans[row]},
                 truth=own | brain.summary(),
                 hrf=draw_hrf(rng, options.hrf_variation),
                 runs=tuple(_plan_run(run, brain, rng, tick_s) for _, run in trials.groupby("run")),

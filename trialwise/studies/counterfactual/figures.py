@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 
 
 def behaviour(results: Results, rated: pd.DataFrame) -> Figure:
-    figure, axes = canvas("ABC")
+    figure, axes = canvas(results, "ABC")
     groups = members(results)
     choices = results.trials().dropna(subset="won")
     best = (choices["state"] == 4) & (choices["bet"] >= 2)
@@ -60,7 +60,7 @@ def behaviour(results: Results, rated: pd.DataFrame) -> Figure:
 
 
 def model_comparison(results: Results) -> Figure:
-    figure, axes = canvas("AB")
+    figure, axes = canvas(results, "AB")
     totals = results.table("behaviour/comparison.tsv")
     totals = totals[(totals["comparison"] == "all") | totals["first_n"].notna()]
     all_trials = results.trials().groupby("participant_id")["trial_number"].max().max()
@@ -108,7 +108,7 @@ def learners(results: Results) -> Figure:
 
 def _maps_and_means(results: Results, rows: Sequence[_Row], colours: Mapping[str, str]) -> Figure:
     letters = list(zip("ACEGIK", "BDFHJL", strict=True))[: len(rows)]
-    figure, axes = canvas(*(left * 2 + right for left, right in letters))
+    figure, axes = canvas(results, *(left * 2 + right for left, right in letters))
     groups, mapped = members(results), results.table("group/tests.tsv").dropna(subset="map_z")
     centres = results.table("group/rois.tsv").set_index("roi")[["x_mm", "y_mm", "z_mm"]].round().astype(int)
     # nilearn's slices stay where their panel was when they were drawn, so no layout engine may move it.

@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from trialwise.outputs import Results
 from trialwise.studies.counterfactual import figures, tables
-from trialwise.studies.panels import titled
 from trialwise.studies.written import require_rows
 
 # What the tables and figures read, by file and key columns. A lab may have edited any of it away.
@@ -22,18 +21,15 @@ def results(written: Results) -> dict[str, pd.DataFrame | Figure]:
     """Return the tables and figures by file name. Each figure bears the name of the data set."""
     require_rows(written, _NEEDED)
     ratings = tables.ratings(written)
-    drawn = {
-        "behaviour": figures.behaviour(written, ratings),
-        "figure_2_models": figures.model_comparison(written),
-        "figure_3_expected_value": figures.expected_value(written),
-        "figure_4_other_signals": figures.other_signals(written),
-        "figure_5_learners": figures.learners(written),
-    }
     return {
         "table_1_parameters": tables.parameters(written),
         "learners": tables.learners(written),
         "ratings_over_runs": tables.ratings_over_runs(ratings),
         "findings": tables.findings(written),
         "clusters": tables.clusters(written),
-        **titled(written, drawn),
+        "behaviour": figures.behaviour(written, ratings),
+        "figure_2_models": figures.model_comparison(written),
+        "figure_3_expected_value": figures.expected_value(written),
+        "figure_4_other_signals": figures.other_signals(written),
+        "figure_5_learners": figures.learners(written),
     }

@@ -13,8 +13,8 @@ from trialwise.studies.packaged import analysis_files
 DEFAULTS = Options(participants=sum(population.GROUP_SIZES.values()), coding="counterfactual", voxel_mm=5.0)
 
 
-def build_study(options: Options, tick_s: float = 0.001) -> Study:
-    """Draw the participants and plan their runs, in memory. Events fall on whole ticks of the stimulus clock.
+def build_study(options: Options) -> Study:
+    """Draw the participants and plan their runs, in memory.
 
     For one seed, behaviour and noise are the same with and without planted effects.
     """
@@ -34,7 +34,7 @@ def build_study(options: Options, tick_s: float = 0.001) -> Study:
                 traits={"group": group},
                 truth=parameters | {"learner": learner} | {f"{name}_slope": slopes[name] for name in slopes},
                 hrf=draw_hrf(rng, options.hrf_variation),
-                runs=_plan_runs(trials, None if options.coding == "null" else slopes, rng, tick_s),
+                runs=_plan_runs(trials, None if options.coding == "null" else slopes, rng),
                 noise_seed=int(rng.integers(2**63)),
             )
         )
@@ -56,11 +56,11 @@ def build_study(options: Options, tick_s: float = 0.001) -> Study:
 
 
 def _plan_runs(
-    trials: pd.DataFrame, slopes: Mapping[str, float] | None, rng: np.random.Generator, tick_s: float
+    trials: pd.DataFrame, slopes: Mapping[str, float] | None, rng: np.random.Generator
 ) -> tuple[PlannedRun, ...]:
     runs = []
     for (_, run), ratings in zip(trials.groupby("run"), population.rate_states(trials, rng), strict=True):
-        timed, timing = task.time_trials(run, rng, tick_s)
+        timed, timing = task.time_trials(run, rng)
         activity = () if slopes is None else effects.plant(timed, slopes)
         runs.append(PlannedRun(task.log_events(timed, ratings, timing), timing, activity))
     return tuple(runs)

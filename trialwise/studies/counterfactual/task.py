@@ -57,8 +57,8 @@ def is_learner(trials: pd.DataFrame) -> bool:
     return bool(((last["state"] == _BEST_STATE) & (last["bet"] >= _HIGH_BET)).sum() >= _ROUNDS_TO_PASS)
 
 
-def time_trials(trials: pd.DataFrame, rng: np.random.Generator, tick_s: float) -> tuple[pd.DataFrame, Timing]:
-    """Add to one run's trials the onset of each phase, in whole ticks. A missed trial keeps its length."""
+def time_trials(trials: pd.DataFrame, rng: np.random.Generator) -> tuple[pd.DataFrame, Timing]:
+    """Add to one run's trials each phase's onset, to the millisecond. A missed trial keeps its length."""
     outcome_s, counterfactual_s = rng.uniform(*_OUTCOME_S, (2, len(trials)))
     phases = {
         "choice": _CHOICE_S,
@@ -69,7 +69,7 @@ def time_trials(trials: pd.DataFrame, rng: np.random.Generator, tick_s: float) -
     }
     lengths = np.column_stack(np.broadcast_arrays(*phases.values()))
     ends = _LEAD_IN_S + lengths.cumsum().reshape(lengths.shape)
-    onsets = (np.rint((ends - lengths) / tick_s) * tick_s).round(6)
+    onsets = (ends - lengths).round(3)
     timed = trials.assign(**{f"{phase}_onset": onsets[:, place] for place, phase in enumerate(phases)})
     return timed, Timing(TR_S, int(np.ceil((ends[-1, -1] + _LEAD_OUT_S) / TR_S)), TR_S / 2)
 
