@@ -274,3 +274,18 @@ def test_group_applies_exclusions_and_columns_and_names_what_it_passes_over(tmp_
 )
 def test_other_commands_name_what_they_pass_over(bids, out, command, name, keys):
     assert f"{keys}: `trialwise {name}` does not apply" in command(name, bids, out, "--nprocs", 1)[1]
+
+
+def test_a_table_of_no_notes_still_selects_by_attention(tmp_path):
+    (tmp_path / "notes.tsv").write_text("place\tmessage\tattention\ttopic\n")
+    notes = trialwise.Results(tmp_path)["notes"]
+    assert notes["attention"].dtype == "boolean"
+    assert notes[~notes["attention"]]["message"].tolist() == []
+
+
+def test_the_group_level_is_refused_for_whoever_has_designs_but_no_fit(bids, out, command):
+    series = next(bids.rglob("sub-02*run-1*bold.nii.gz"))
+    series.write_bytes(series.read_bytes()[:-2000])
+    command("run", bids, out, "participant", "--participant-label", "Sub-01", "02", "--nprocs", 1)
+    status, printed = command("run", bids, out, "group", "--participant-label", "01", "02", "--nprocs", 1)
+    assert status == 1 and "Error: sub-02: there is no first level" in printed

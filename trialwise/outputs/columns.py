@@ -58,6 +58,8 @@ _COUNTS = {
     "group/tests.tsv": """n n_voxels df_numerator permutations extent_threshold_perm
         extent_threshold_monte_carlo n_factors""",
 }
+TYPES = {"notes.tsv": {"attention": "boolean"}}
+"""The types of columns whose tables may have no row to show them."""
 
 
 def lay_out(path: str, rows: pd.DataFrame | Iterable[Row]) -> pd.DataFrame:

@@ -17,6 +17,7 @@ import pandas as pd
 from trialwise.arrays import Floats
 from trialwise.bids import read_image, read_written_table
 from trialwise.errors import InputError, suggest
+from trialwise.outputs.columns import TYPES
 from trialwise.outputs.layout import Layout
 from trialwise.outputs.tables import Row, rows
 
@@ -73,8 +74,7 @@ class Results:
     def _overview(self) -> tuple[list[str], dict[str, pd.DataFrame]]:
         lines = [f"Results of {len(self.people)} participants, in {self.root}"]
         notes, estimates = self.table_or_empty("notes.tsv"), self.table_or_empty("behaviour/estimates.tsv")
-        if len(notes):
-            lines += [f"! {row['place']}: {row['message']}" for row in rows(notes) if row["attention"]][:10]
+        lines += [f"! {row['place']}: {row['message']}" for row in rows(notes) if row["attention"]][:10]
         shown = {title: self.table_or_empty(path).filter(names.split())[:20] for title, path, names in _SHOWN}
         if len(estimates):
             quartiles = estimates.groupby(["model", "parameter"], sort=False)["estimate"].describe()
@@ -99,7 +99,8 @@ class Results:
 
     def table(self, name: str) -> pd.DataFrame:
         """Read one table, such as "group/roi_values.tsv"."""
-        return read_written_table(self._existing(name))
+        table = read_written_table(self._existing(name))
+        return table.astype(TYPES[name]) if name in TYPES else table
 
     def image(self, name: str | Path) -> tuple[Floats, Any]:
         """Read one map or mask, such as those listed in "group/tests.tsv", and its `Grid` or other space."""

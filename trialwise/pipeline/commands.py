@@ -43,7 +43,7 @@ from trialwise.pipeline.job import Job
 from trialwise.pipeline.records import InputFiles
 from trialwise.pipeline.runner import Stages, check_stages, run_stages, stage_name
 from trialwise.pipeline.steps import saving
-from trialwise.pipeline.store import IDENTITY, Store
+from trialwise.pipeline.store import IDENTITY, Store, scope_of
 from trialwise.pipeline.workers import Workers
 from trialwise.settings.file import Analysis, find_analysis, given_analysis, load_analysis
 from trialwise.settings.record import recorded_text, unapplied
@@ -86,7 +86,6 @@ def run(
     file, analysis = _load_work(source, given)
     inputs = load_inputs(source.resolve(), analysis, images=bool(analysis.glm))
     _require_images(source, inputs, analysis, level)
-    require_apart(out, source, inputs.files)
     alone = level == "participant"
     job = _folder_job("run", source, out, analysis, inputs, workers, choose(inputs, labels, or_nobody=alone))
     job.people_only = alone
@@ -121,11 +120,12 @@ def fit(
     source: Path, out: Path, given: Given, labels: Sequence[str], workers: Workers, page: bool = True
 ) -> Results:
     """Fit and compare the models, and test per-person values."""
-    file, analysis, inputs = _load_behaviour(source, out, given)
-    job = _folder_job("fit", source, out, analysis, inputs, workers, choose(inputs, labels))
-    job.with_page = page
+    file, analysis, inputs = _load_behaviour(source, given)
     # The extras of an imaging analysis would look for maps.
-    stages = [stage for stage in FIT if not (stage is extras and analysis.glm)]
+    skipped = ["extras"] if analysis.glm else []
+    stages = [stage for stage in FIT if stage_name(stage) not in skipped]
+    job = _folder_job("fit", source, out, analysis, inputs, workers, choose(inputs, labels), *skipped)
+    job.with_page = page
     with occupying(job, file, "fit", *job.people):
         # The tables are written whole, so whoever is in them already is fitted along with those named.
         if others := sorted({*job.store.people()} & {*choose(inputs)} - {*job.people}):
@@ -158,10 +158,13 @@ def group(maps: Path, out: Path, file: Path | None, space: str | None, workers: 
 
 def recover(source: Path, out: Path, file: Path | None, labels: Sequence[str], workers: Workers) -> Recovery:
     """Simulate and refit agents on the user's own design."""
-    _, analysis, inputs = _load_behaviour(source, out, file)
+    _, analysis, inputs = _load_behaviour(source, file)
     job = _folder_job("recover", source, out, analysis, inputs, workers, choose(inputs, labels))
     _keep_only(job, job.people)
-    _add_beside(job, [columns, screen], recovery, "behaviour/recovery_analysis.toml")
+    with occupying(job, None):
+        _add_beside(job, [columns, screen], recovery, "behaviour/recovery_analysis.toml")
+        if job.store.has_written("report.html"):
+            report.draw(job)
     job.tell(*(note for note in job.notes if note.attention))
     return job[Recovery]
 
@@ -170,9 +173,9 @@ def export_regressors(source: Path, out: Path, file: Path | None, workers: Worke
     """Write the fitted regressors for SPM, FSL and BIDS Stats Models."""
     analysis = load_analysis(find_analysis(source, file))
     inputs = load_inputs(source.resolve(), analysis, images=True)
-    require_apart(out, source, inputs.files)
     job = _folder_job("export", source, out, analysis, inputs, workers, choose(inputs))
-    _add_beside(job, TO_DESIGNS, export, "export/analysis.toml")
+    with occupying(job, None):
+        _add_beside(job, TO_DESIGNS, export, "export/analysis.toml")
     return list(job.notes)
 
 
@@ -197,9 +200,8 @@ def checked_in_memory(analysis: Analysis, inputs: Inputs, workers: Workers, stag
 def choose(inputs: Inputs, labels: Iterable[str] = (), or_nobody: bool = False) -> list[str]:
     """Return the people that `--participant-label` names, or everyone. The excluded are passed over."""
     present = sorted({*inputs.trials, *inputs.failures})
-    known = {*present, *inputs.exclusions["participant_id"]}
-    wanted = {label if label in known else f"sub-{label.removeprefix('sub-')}" for label in labels}
-    if unknown := sorted(wanted - known):
+    wanted = set(map(participant_id, labels))
+    if unknown := sorted(wanted - {*present, *inputs.exclusions["participant_id"]}):
         raise InputError(
             *(f"--participant-label: {name} has no trials here. {suggest(name, present)}" for name in unknown)
         )
@@ -216,34 +218,31 @@ def _folder_job(
     inputs: Inputs,
     workers: Workers,
     people: Sequence[str],
+    *skipped: str,
 ) -> Job:
+    """`skipped` names further sections of the analysis that the command passes over."""
+    require_apart(out, source, inputs.files)
     owner = command if command in ("run", "fit") else None
     job = job_for(analysis, inputs, FolderStore(out), workers, people)
     job.provide(Identity(owner, str(source.resolve()), inputs.name, inputs.task))
     job.provide(InputFiles(source, inputs.files))
-    skipped = "extras" if command == "fit" and analysis.glm else ""
-    _say_unapplied(job, command, _unread(source, analysis), skipped)
+    _say_unapplied(job, command, _unread(source, analysis), *skipped)
     return job
 
 
 def _add_beside(job: Job, checks: Stages, stage: ModuleType, record: str) -> None:
     """Run a stage whose files lie beside the results. What the checks fit stays in memory."""
-    scope = stage_name(stage)
-    with occupying(job, None):
-        folder, job.store = job.store, Store()
-        check_stages(job, checks)
-        require_everyone(job.failures)
-        job.store = folder
-        with folder.lock(IDENTITY):
-            claim(job)
-        # The folder's analysis.toml may be that of other settings, so these files get their own.
-        text = recorded_text(job.analysis, (folder.root / record).parent, job[InputFiles].folder)
-        job.stage = scope
-        job.run(saving("settings", {record: text}))
-        run_stages(job, [stage])
-        record_basis(job, [scope])
-        if stage is recovery and folder.has_written("report.html"):
-            report.draw(job)
+    folder, job.store = job.store, Store()
+    check_stages(job, checks)
+    require_everyone(job.failures)
+    job.store, job.stage = folder, stage_name(stage)
+    with folder.lock(IDENTITY):
+        claim(job)
+    # The folder's analysis.toml may be that of other settings, so these files get their own.
+    text = recorded_text(job.analysis, (folder.root / record).parent, job[InputFiles].folder)
+    job.run(saving("settings", {record: text}))
+    run_stages(job, [stage])
+    record_basis(job, [stage_name(stage)])
 
 
 def _unread(source: Path, analysis: Analysis) -> str:
@@ -278,16 +277,14 @@ def _load_work(source: Path, given: Given) -> tuple[Path | None, Analysis]:
     return file, analysis
 
 
-def _load_behaviour(source: Path, out: Path, given: Given) -> tuple[Path | None, Analysis, Inputs]:
+def _load_behaviour(source: Path, given: Given) -> tuple[Path | None, Analysis, Inputs]:
     """Read an analysis that has models, and everyone's trials."""
     file, analysis = given_analysis(source, given)
     if analysis.behaviour is None:
         raise InputError(
             f"{file or 'analysis'}: there is no model to fit. Add [behaviour] with `models` and `inputs`."
         )
-    inputs = load_inputs(source.resolve(), analysis, images=False)
-    require_apart(out, source, inputs.files)
-    return file, analysis, inputs
+    return file, analysis, load_inputs(source.resolve(), analysis, images=False)
 
 
 def _keep_only(job: Job, people: Sequence[str]) -> None:
@@ -320,6 +317,8 @@ def _require_first_levels(job: Job) -> None:
         f"there is no first level in {job.store.root}. Run the participant level first, or list them in "
         "[exclude] participants."
     )
-    # Everyone has a step for their trials, and whoever has been fitted has more.
-    unfitted = [name for name in job.people if name in job[Inputs].scans and len(job.store.names(name)) < 2]
+    # Every fit of a design leaves its diagnostics, as it did in 0.1.0, whose steps had other names.
+    owners = job.store.owners().items()
+    fitted = {scope_of(step) for path, step in owners if path.endswith("_diagnostics.tsv")}
+    unfitted = [name for name in job.people if name in job[Inputs].scans and name not in fitted]
     require_everyone(dict.fromkeys(unfitted, (cause,)))

@@ -17,11 +17,8 @@ _HOW = 'Return a dict such as {"slopes": a pandas DataFrame, "figure_1": a matpl
 def steps(job: Job) -> None:
     for name, reference in job.analysis.extras.items():
         results = Keyed(Results(job.store.root, job.layout), job.written())  # with the earlier extras' files
-        job.run(
-            Step(
-                name, _run, name, reference, user_code.source_file(reference), results, place=f"extras.{name}"
-            )
-        )
+        source = user_code.source_file(reference)
+        job.run(Step(name, _run, name, reference, source, results, place=f"extras.{name}"))
 
 
 def _run(output: Output, name: str, reference: str, source: Path, results: Results) -> None:

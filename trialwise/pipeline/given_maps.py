@@ -162,20 +162,21 @@ def _find_variances(table: pd.DataFrame, folder: Path, job: Job) -> dict[Source,
 
 def _find_maps(table: pd.DataFrame, folder: Path, job: Job) -> dict[Source, dict[str, _GivenMap]]:
     faults = Faults()
-    maps: dict[Source, dict[str, Path]] = {}
+    maps = defaultdict[Source, dict[str, _GivenMap]](dict)
     owners: dict[str, str] = {}
-    digests: dict[Path, str] = {}
-    for person, contrast, file in table[_KEYS].itertuples(index=False):
-        path, paths = _voxel_file(folder / file), maps.setdefault((GLM, contrast), {})
-        if person in paths:
+    rows = zip(table[_KEYS].itertuples(index=False), table.duplicated(_KEYS[:2]), strict=True)
+    for (person, contrast, file), is_repeat in rows:
+        own = maps[GLM, contrast]
+        if is_repeat:
             faults.add(
                 f"{person} has two rows for one contrast. Tell a person's maps apart by a contrast column."
             )
-        elif not path.is_file():
+        elif not (path := _voxel_file(folder / file)).is_file():
             faults.add(f"{person}: there is no file {path}. Give its path relative to this table.")
-        elif (other := owners.setdefault(digests.setdefault(path, job.store.digest(path)), person)) != person:
+        elif (other := owners.setdefault(digest := job.store.digest(path), person)) != person:
             faults.add(f"{person} and {other} have the same map ({file}). Give each person's own.")
-        paths[person] = path
+        else:
+            own[person] = _given(path, digest)
     for _, contrast in maps:
         try:
             TypeAdapter(Name).validate_python(contrast)
@@ -183,10 +184,7 @@ def _find_maps(table: pd.DataFrame, folder: Path, job: Job) -> dict[Source, dict
             faults.add(f"column contrast: {error.errors()[0]['ctx']['error']}")
     faults.raise_any()
     require_distinct_labels(contrast for _, contrast in maps)
-    return {
-        source: {person: _given(paths[person], digests[paths[person]]) for person in sorted(paths)}
-        for source, paths in maps.items()
-    }
+    return {source: dict(sorted(own.items())) for source, own in maps.items()}
 
 
 def _people(table: pd.DataFrame, is_used: Callable[[str], bool]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from trialwise.pipeline.job import Job
 from trialwise.pipeline.records import GroupFindings, People, RoiValues, map_sources
 from trialwise.pipeline.steps import Keyed, Output, Step
 from trialwise.roi.peak_values import HELD_OUT
-from trialwise.roi.statistics.analyse import Requests, analyse_values, check_requests
+from trialwise.roi.statistics.analyse import Requests, analyse_values, checked_samples
 from trialwise.roi.statistics.origins import Origins
 from trialwise.settings.group import ONE_SAMPLE
 
@@ -23,7 +23,7 @@ Selections = dict[str, str | None]
 
 def check(job: Job) -> None:
     """Raise every fault of names, types and weights. ROI values need not exist yet."""
-    check_requests(job.analysis.statistics, _with_columns(job[People].table, _expected_roi_values(job)))
+    checked_samples(job.analysis.statistics, _with_columns(job[People].table, _expected_roi_values(job)))
 
 
 def steps(job: Job) -> None:

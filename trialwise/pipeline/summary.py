@@ -1,11 +1,13 @@
 """What the terminal says of a check and of a finished analysis."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
+from trialwise.bids import Run
 from trialwise.bids.patterns import describe, other_images
 from trialwise.errors import InputError, Note
 from trialwise.outputs.results import Results
@@ -19,11 +21,9 @@ _MOST_NOTES = 12
 
 def show_results(console: Console, results: Results) -> None:
     """Print the closing summary of a finished analysis."""
-    if results.has("behaviour/comparison.tsv"):
-        columns = ["comparison", "model", "n", "nll", "aic", "bic", "protected_exceedance"]
-        show_table(
-            console, "Models (sums over people)", results.table("behaviour/comparison.tsv").filter(columns)
-        )
+    models = results.table_or_empty("behaviour/comparison.tsv")
+    columns = ["comparison", "model", "n", "nll", "aic", "bic", "protected_exceedance"]
+    show_table(console, "Models (sums over people)", models.filter(columns))
     if results.has("group/peaks.tsv"):
         peaks = results.table("group/peaks.tsv").sort_values("p_family", kind="stable")
         top = peaks[peaks["p_family"] < 0.05].drop_duplicates(["glm", "contrast", "test", "volume"])
@@ -42,10 +42,9 @@ def show_results(console: Console, results: Results) -> None:
         top = own.drop_duplicates(search).sort_values("p_peak_rft", kind="stable")[columns]
         top = top.iloc[:, int(len(results.people) == 1) :].dropna(axis=1, how="all")
         show_table(console, "A person's highest peaks, corrected by random fields", top)
-    if results.has("exclusions.tsv"):
-        show_table(console, "Excluded", results.table("exclusions.tsv"))
+    show_table(console, "Excluded", results.table_or_empty("exclusions.tsv"))
     notes = results.table("notes.tsv")
-    flagged = notes[notes["attention"].astype(bool)]
+    flagged = notes[notes["attention"]]
     show_notes(console, map(Note, flagged["place"], flagged["message"]), _MOST_NOTES)
     say(console, f"Report: {results.root / 'report.html'}")
 
@@ -56,17 +55,7 @@ def show_check(console: Console, job: Job, source: Path) -> None:
     runs, scans = (sum(map(len, each.values())) for each in (inputs.runs, inputs.scans))
     say(console, f"{inputs.name}: {len(inputs.trials)} participants, {runs} runs, {scans} with images.")
     if patterns := job.analysis.data.files.model_dump(exclude_none=True):
-        matched = [
-            {"run": run.name}
-            | {
-                kind: path and str(path).removeprefix(f"{source}{os.sep}")
-                for kind in patterns
-                for path in [getattr(run, kind)]
-            }
-            | ({"3D files": len(run.volumes)} if run.volumes else {})
-            for own in inputs.runs.values()
-            for run in own
-        ]
+        matched = [_matched(run, patterns, source) for own in inputs.runs.values() for run in own]
         show_table(console, "Files matched", pd.DataFrame(matched), None)
     if "bold" in patterns and (others := _passed_over(job, source)):
         say(console, f"Images passed over: {others}.")
@@ -74,12 +63,8 @@ def show_check(console: Console, job: Job, source: Path) -> None:
     designs.sort(key=lambda each: list(job.analysis.glm).index(each[0]))
     counts = [(glm, *count) for glm, design in designs for count in design.n_trials.items()]
     cells = pd.DataFrame(counts, columns=["glm", "cell", "n"]).groupby(["glm", "cell"], sort=False)["n"]
-    show_table(
-        console,
-        "Trials per person and cell",
-        cells.agg(people="count", min="min", median="median", max="max").reset_index(),
-        None,
-    )
+    spread = cells.agg(people="count", min="min", median="median", max="max")
+    show_table(console, "Trials per person and cell", spread.reset_index(), None)
     rows = [
         (glm, name, name in design.inflation, design.inflation.get(name, float("nan")))
         for glm, design in designs
@@ -95,6 +80,12 @@ def show_check(console: Console, job: Job, source: Path) -> None:
     show_table(console, "Contrasts, with variance inflation", contrasts.reset_index(), None)
     show_table(console, "Excluded", inputs.exclusions, None)
     show_notes(console, sorted(job.notes, key=lambda note: not note.attention), None)
+
+
+def _matched(run: Run, kinds: Iterable[str], source: Path) -> dict[str, object]:
+    files = {kind: getattr(run, kind) for kind in kinds}
+    shown = {kind: path and str(path).removeprefix(f"{source}{os.sep}") for kind, path in files.items()}
+    return {"run": run.name} | shown | ({"3D files": len(run.volumes)} if run.volumes else {})
 
 
 def verdict(job: Job, source: Path) -> str:

@@ -30,17 +30,12 @@ class StatisticsTables:
     notes: list[Note]
 
 
-def check_requests(tests: Requests, people: pd.DataFrame) -> None:
-    """Raise every fault of names, types and weights. A value that is not known yet may be a column of NaN."""
-    _samples(tests, people)
-
-
 def analyse_values(
     tests: Requests, people: pd.DataFrame, origins: Origins, seed: int = 0, refit: Refit | None = None
 ) -> StatisticsTables:
     """Run every test on the columns of `people`, which is indexed by participant_id."""
     adjust = partial(unshrink, origins=origins, refit=refit) if refit else None
-    samples, skipped = _samples(tests, people, adjust), _depending_on(origins.lacking_images, tests)
+    samples, skipped = checked_samples(tests, people, adjust), _depending_on(origins.lacking_images, tests)
     results: list[dict[str, Any]] = []
     values: list[dict[str, Any]] = []
     notes = []
@@ -92,11 +87,12 @@ def _depending_on(columns: Set[str], tests: Requests) -> set[str]:
     return dependent
 
 
-def _samples(
+def checked_samples(
     tests: Requests,
     people: pd.DataFrame,
     adjust: Callable[[StatisticsRequest, CompleteCases], CompleteCases] | None = None,
 ) -> dict[str, list[CompleteCases]]:
+    """Raise every fault of names, types and weights. A value that is not known yet may be a column of NaN."""
     people = people.assign(participant_id=people.index)
     samples, faults = {}, Faults()
     for name in _in_order(tests):
