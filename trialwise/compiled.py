@@ -11,8 +11,8 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return numba.njit(cache=True, **options)(function)
+            return numba.njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:  # in a container, neither the install nor the home folder may be writable
-            return numba.njit(**options)(function)
+            return numba.njit(nogil=True, **options)(function)
 
     return decorate

@@ -2,10 +2,11 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,53 +48,52 @@ def fingerprint(**parts: object) -> str:
     True
     """
     digest = hashlib.sha256(f"{code_version()}{library_versions()}".encode())
-    for piece in _pieces(dict(sorted(parts.items()))):
-        digest.update(len(piece).to_bytes(8) + piece)
+    _add(dict(sorted(parts.items())), digest.update)
     return digest.hexdigest()
 
 
-def _pieces(value: object) -> Iterator[bytes]:
+def _add(value: object, update: Callable[[Any], None]) -> None:
+    """Feed a value to a hash. Each piece says where it ends, so that no two values run together."""
     match value:
         case _ if type(value) in _PLAIN:
-            yield repr(value).encode()
+            update(f"{value!r};".encode())
+        case list() | tuple() if set(map(type, value)) <= _PLAIN:
+            update(repr(list(value)).encode())  # these reprs are exact, so the items need not be walked
         case list() | tuple() | range():
-            yield f"[{len(value)}".encode()
+            update(b"(%d:" % len(value))
             for item in value:
-                yield from [repr(item).encode()] if type(item) in _PLAIN else _pieces(item)
+                _add(item, update)
+        case np.ndarray() if value.dtype.kind in "biuf":
+            update(f"array{value.dtype.str}{value.shape}".encode())
+            update(np.ascontiguousarray(value))
+        case int() | float() | str() | bytes() | pd.RangeIndex() if not isinstance(value, np.generic):
+            update(f"{value!r};".encode())
+        case _:
+            _add(_contents(value), update)
+
+
+def _contents(value: object) -> object:
+    match value:
         case _ if dataclasses.is_dataclass(value):
             compared = [field.name for field in dataclasses.fields(value) if field.compare]
-            yield from _pieces([type(value).__name__, *(getattr(value, name) for name in compared)])
-        case np.generic():
-            yield from _pieces(value.item())
-        case int() | float() | str() | bytes():
-            yield repr(value).encode()
+            return [type(value).__name__, *(getattr(value, name) for name in compared)]
+        case np.generic() | np.ndarray():
+            return value.tolist()
         case Path():
-            if value.suffix == ".py":  # its place decides which files it imports and reads
-                yield bytes(value)
-            yield (file_digest(value) if value.is_file() else str(value)).encode()
-        case np.ndarray() if value.dtype.kind in "biuf":
-            yield f"{value.dtype.str}{value.shape}".encode()
-            yield value.tobytes()
-        case np.ndarray():
-            # Text columns are long, and their items' reprs are exact, so they need not be walked.
-            items = value.tolist()
-            yield from [repr(items).encode()] if set(map(type, items)) <= _PLAIN else _pieces(items)
-        case pd.RangeIndex():
-            yield repr(value).encode()
+            place = str(value) if value.suffix == ".py" else ""  # it decides which files that one imports
+            return place, file_digest(value) if value.is_file() else str(value)
         case pd.Index():
-            yield from _pieces(value.to_numpy())
+            return value.to_numpy()
         case pd.Series():
-            yield from _pieces((value.name, value.index, value.to_numpy()))
+            return value.name, value.index, value.to_numpy()
         case pd.DataFrame() if set(value.dtypes) == {np.dtype(float)}:
-            yield from _pieces((value.index, value.columns, value.to_numpy()))
+            return value.index, value.columns, value.to_numpy()
         case pd.DataFrame():
-            yield from _pieces((value.index, [(name, column.to_numpy()) for name, column in value.items()]))
+            return value.index, [(name, column.to_numpy()) for name, column in value.items()]
         case BaseModel():
-            yield from _pieces(dict(value))
+            return dict(value)
         case Mapping():
-            # Order counts: the order of events is the order of design columns.
-            yield from _pieces(list(value.items()))
+            return list(value), list(value.values())  # the order of events is the order of design columns
         case Set():
-            yield from _pieces(sorted(value, key=repr))
-        case _:
-            raise TypeError(f"cannot fingerprint a {type(value).__name__}")
+            return sorted(value, key=repr)
+    raise TypeError(f"cannot fingerprint a {type(value).__name__}")

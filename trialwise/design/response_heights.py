@@ -1,6 +1,7 @@
 """The height of the response to one trial, which turns an effect into percent signal change."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _SAME_HEIGHT = 0.02
 _UNITS = {False: "trial", True: "unit of modulator"}
 
 
+@lru_cache
 def trial_height(duration_s: float, impulse: bool, tr: float, microtime_bins: int) -> float:
     """Return the peak of the regressor for one isolated trial, at microtime resolution.
 

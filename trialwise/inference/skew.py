@@ -66,7 +66,8 @@ def guard_against_skew(hypothesis: Hypothesis, values: Floats, z: Floats, pool: 
 
     def moment(indices: tuple[int, ...], factors: Floats | float = 1.0) -> Floats:
         rows, measures = zip(*(axes[index] for index in indices), strict=True)
-        return np.asarray(factors * shares[:, rows].prod(axis=1) @ errors[:, measures].prod(axis=1))
+        weights = factors * shares[:, rows].prod(axis=1)
+        return np.asarray(weights @ reduce(np.multiply, (errors[:, each] for each in measures)))
 
     covariance = np.empty((len(z), len(axes), len(axes)))
     for j, k in combinations_with_replacement(range(len(axes)), 2):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
@@ -50,8 +50,15 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    if isinstance(part, type) and issubclass(part, BaseModel):
-        return {key: field.rebuild_annotation() for key, field in part.model_fields.items()}
-    if isinstance(part, type) and is_dataclass(part):
-        return {field.name: field.type for field in fields(part) if field.type is not OwnKey}
-    return {}
+    return _fields_of(part) if isinstance(part, type) else {}
+
+
+@cache
+def _fields_of(kind: type) -> dict[str, Any]:
+    if issubclass(kind, BaseModel):
+        return {key: field.rebuild_annotation() for key, field in kind.model_fields.items()}
+    return (
+        {each.name: each.type for each in fields(kind) if each.type is not OwnKey}
+        if is_dataclass(kind)
+        else {}
+    )

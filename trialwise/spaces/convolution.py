@@ -29,7 +29,7 @@ def _convolve(source: Floats, target: Floats, tail: Floats, stride: int, first: 
                 sums[i] += near * (a[i] + b[i]) + far * (c[i] + d[i])
 
 
-@compiled(nogil=True)
+@compiled()
 def convolve_rows(series: Floats, lines: Ints, tails: tuple[Floats, ...], strides: tuple[int, ...]) -> None:
     """Smooth each row in place. Its values fill the `lines` (start, stop) of the box, one after another."""
     margin = len(tails[0]) * strides[0]

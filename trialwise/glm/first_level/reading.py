@@ -82,7 +82,9 @@ def read_once(
     }
     widths = dict.fromkeys(preparation.whole_image_mm for preparation in prepared)
     longest, at_once = max(run.n_volumes for run in runs), min(at_once, len(runs))
-    lanes = [{width: Collector(brain, longest, width) for width in widths} for _ in range(at_once)]
+    # One more lane holds the run that is being fitted, so that no thread waits for it.
+    n_lanes = min(at_once + (at_once > 1), len(runs))
+    lanes = [{width: Collector(brain, longest, width) for width in widths} for _ in range(n_lanes)]
 
     def read(index: int) -> list[int]:
         """Fill a lane with a run, and return its bad volumes."""
@@ -90,7 +92,7 @@ def read_once(
         for block in bold.blocks:
             if bold.screened:
                 screen.add(block)
-            for collector in lanes[index % at_once].values():
+            for collector in lanes[index % n_lanes].values():
                 collector.add(block)
             for reader in readers:
                 reader.add_volumes(index, block)
@@ -98,12 +100,12 @@ def read_once(
             return list(screen.finish().tolist()) if bold.screened else []
 
     with ThreadPoolExecutor(at_once) as pool:
-        ahead = [pool.submit(read, index) for index in range(at_once) if at_once > 1]
+        ahead = [pool.submit(read, index) for index in range(n_lanes) if at_once > 1]
         for index, bold in enumerate(runs):
             bad = ahead[index].result() if ahead else read(index)
             for reader in readers:
                 reader.end_run(index, bad)
-            for preparation, run in _prepare(bold, bad, brain, lanes[index % at_once], list(prepared)):
+            for preparation, run in _prepare(bold, bad, brain, lanes[index % n_lanes], list(prepared)):
                 with located(bold.place):
                     _record(prepared[preparation], run, len(runs))
                 for reader in readers:

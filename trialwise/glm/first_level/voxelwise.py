@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trialwise.arrays import Bools
+from trialwise.arrays import Bools, median
 from trialwise.glm.first_level.combining import ContrastRows
 from trialwise.glm.first_level.estimates import Estimate, split_estimates
 from trialwise.glm.first_level.model import RunModel, RunNoise, solve_design
@@ -72,5 +72,5 @@ class VoxelwiseFit:
         df = np.full(self._rows.n_rows, np.nan)
         for row, (variance, spread) in enumerate(zip(covariances, spreads, strict=False)):
             if (noisy := spread > 0).any():
-                df[row] = np.median(variance[noisy] ** 2 / spread[noisy], overwrite_input=True)
+                df[row] = median(variance[noisy] ** 2 / spread[noisy])
         return split_estimates(self._rows, effects, covariances, df)

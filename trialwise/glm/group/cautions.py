@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from trialwise.arrays import Bools, Floats
+from trialwise.arrays import Bools, Floats, median
 from trialwise.glm.group.effects import GroupModel
 
 _OUTSIZED = 10
@@ -16,9 +16,7 @@ _FAR_IN_QUARTILE_RANGES = 10
 
 def outsized_maps(people: Sequence[str], maps: Floats, weighted: bool) -> Iterator[str]:
     """Name those whose map is on another scale. One such person can cancel everyone else's effect."""
-    sizes = np.array(
-        [np.median(np.abs(row[known])) if (known := np.isfinite(row)).any() else 0 for row in maps]
-    )
+    sizes = np.nan_to_num(median(np.abs(maps))) if maps.size else np.zeros(len(maps))
     usual = np.median(sizes) if len(people) > 2 else 0
     for person, size in zip(people, sizes, strict=True):
         if size > _OUTSIZED * usual > 0:

@@ -8,19 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from trialwise.arrays import Floats
+from trialwise.arrays import Floats, median
 from trialwise.glm.group.statistic import Hypothesis, residuals, split_missing
 
 # Between-person variances to try, in units of the median person's first-level variance.
 _BETWEEN = np.logspace(-2, 4, 121)
 _ENOUGH_VOXELS = 16_384
-
-
-def _median(values: Floats, axis: int) -> Floats:
-    """Pass over NaN. NumPy's own function is many times slower, and warns where all are NaN."""
-    ordered, count = np.sort(values, axis), np.isfinite(values).sum(axis, keepdims=True)
-    middle = np.concatenate([(count - 1) // 2, count // 2], axis)
-    return np.asarray(np.take_along_axis(ordered, middle, axis).mean(axis))
 
 
 def thinned(values: Floats) -> Floats:
@@ -38,8 +31,8 @@ def weigh_people(hypothesis: Hypothesis, values: Floats, variances: Floats) -> H
     present = split_missing(hypothesis, values)[1]
     known = present & np.isfinite(variances) & (variances > 0)
     variances = np.where(known, variances, np.nan)
-    usual = _median(variances, 0)
-    own = np.nan_to_num(_median(variances / usual, 1), nan=1.0)
+    usual = median(variances, 0)
+    own = np.nan_to_num(median(variances / usual, 1), nan=1.0)
 
     # Under rough weights, one wild map cannot spill into everyone's residuals.
     rough = replace(hypothesis, precision=1 / (own + 1))
