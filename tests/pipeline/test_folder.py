@@ -173,7 +173,7 @@ def test_the_methods_say_who_was_fitted_and_what_was_left_out(bids, out):
     for words in (
         "Data from 2 participants",
         "chosen from the 3 participants to whom the learning models were fitted",
-        "had a spike regressor (including all with framewise_displacement > 0.5 or std_dvars > 1.5)",
+        "including all where framewise displacement was over 0.5 or std dvars was over 1.5.",
         f"too dark if their mean was at most {_DARK_SDS:g} times their standard deviation",
         f"without a brain mask, at most {_BACKGROUND:g} of the head",
         "as it stood in MNI152NLin6Asym and not warped",

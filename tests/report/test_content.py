@@ -56,14 +56,19 @@ def test_the_methods_give_the_settings_that_were_used(report):
         "The data were simulated.",
         "We excluded 1 run from the imaging analysis.",
         "3 starting points",
+        "given reward as the outcome, as well as choice.",
         "8 participants (15 runs of 60 volumes, TR 2 s)",
         "4 mm FWHM",
         "cutoff of 100 s",
         "There were no confound regressors.",
-        "by reward and rescorla_wagner.value (mean-centred within each condition and run; serially",
+        "Design 2 had the events of design 1, except that outcome events were modulated by reward and the "
+        "value from model 1, and had their modulators mean-centred within each condition and run, and",
+        'the contrast "early" averaged the conditions where third was 1; "middle"',
+        "third was 1 if onset was under 35, or else 2 if onset was under 70, or else 3.",
+        "In the results, design 1 is learning, 2 is parts, 3 is cells and 4 is cells_6mm.",
         "all possible rearrangements",
-        "the conjunction of outcome and negative expectation",
-        "the mask centre.nii.gz; 27 voxels",
+        'the conjunction of the contrasts "outcome" and negative "expectation"',
+        "the mask centre.nii.gz (27 voxels)",
         "cross-validated over runs and the halves of a single run",
     ):
         assert phrase in text

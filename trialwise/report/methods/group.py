@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from trialwise.outputs import Results
-from trialwise.outputs.tables import Row, groups, matching
+from trialwise.outputs.tables import Row, groups, matching, rows
+from trialwise.report.methods.prose import formula, prose_of, quoted, words
 from trialwise.report.peaks import BRAIN, MEAN, is_personal, read_tests
 from trialwise.report.wording import LEVEL, count, joined, listed, shown, span
 from trialwise.settings.compare import DECISIVE
@@ -37,15 +38,12 @@ def _tests(results: Results, tests: pd.DataFrame) -> Iterator[str]:
         )
     for name, test in settings["tests"].items():
         if len(own := matching(tests, test=name)):
-            yield _named_test(name, test, own)
+            yield _named_test(results, name, test, own)
     if tests["is_conjunction"].any():
-        yield (
-            "Conjunctions used the minimum statistic, against the null that any part is absent (Nichols et "
-            "al., 2005)."
-        )
+        null = "the null that any part is absent (Nichols et al., 2005)"
+        yield f"Conjunctions used the minimum statistic, against {null}."
     if len(weighted := matching(tests, weighting="precision")):
-        names = ("the one-sample tests" if it == MEAN else f"the test {it}" for it in weighted["defined_by"])
-        where = "all tests" if len(weighted) == len(tests) else listed(names)
+        where = "all tests" if len(weighted) == len(tests) else _test_names(weighted)
         yield (
             f"In {where}, each participant was weighted by 1 / (v + b), and the error variance was estimated "
             "from the weighted residuals (Knapp and Hartung, 2003). Here v is the participant's first-level "
@@ -67,30 +65,43 @@ def _tests(results: Results, tests: pd.DataFrame) -> Iterator[str]:
     yield f"A voxel was tested if it had data from {whom}{mask}."
 
 
-def _named_test(name: str, test: Row, own: pd.DataFrame) -> str:
-    first, _ = next(groups(own, "test"))
+def _test_names(tests: pd.DataFrame) -> str:
+    names = tests["defined_by"]
+    return listed("the one-sample tests" if name == MEAN else f"the test {quoted(name)}" for name in names)
+
+
+def _contrasts(results: Results, names: list[str]) -> list[str]:
+    """Name contrasts. A design that they all share is named once, at the end."""
+    said, glms = [], [name.removeprefix("-").rpartition(".")[0] for name in names]
+    for place, (name, glm) in enumerate(zip(names, glms, strict=True), 1):
+        said.append("negative " * (name[0] == "-") + quoted(name.removeprefix("-").rpartition(".")[2]))
+        if glm and (place == len(names) or len(set(glms)) > 1):
+            said[-1] += f" of {prose_of(results).designs(glm) if glm in results.designs else quoted(glm)}"
+    return said
+
+
+def _named_test(results: Results, name: str, test: Row, own: pd.DataFrame) -> str:
+    (first, _), prose = next(groups(own, "test")), prose_of(results)
     # A folder of release 0.1.0 does not record the kind of term.
-    is_mean, within = first["term_kind"] == MEAN or test["model"] == "1", test.get("within", [])
+    is_mean = first["term_kind"] == MEAN or test["model"] == "1"
+    within = _contrasts(results, test.get("conjunction") or test.get("within", []))
     if "conjunction" in test:
-        parts = (f"negative {part[1:]}" if part.startswith("-") else part for part in test["conjunction"])
-        what = f"the conjunction of {listed(parts)}"
-    elif test.get("weights"):
-        what = f"the sum of {listed(within)}, weighted by {joined(list(map(shown, test['weights'])))}"
+        what = f"the conjunction of the contrasts {joined(within)}"
+    elif weights := list(map(shown, test.get("weights") or ())):
+        what = f"the sum of the contrasts {joined(within)}, weighted by {joined(weights)}"
+    elif within[2:]:
+        what = f"differences among the contrasts {joined(within)}"
     elif within:
-        what = (
-            f"differences among {listed(within)}"
-            if within[2:]
-            else f"the difference {within[1]} minus {within[0]}"
-        )
+        what = "the contrast " + " minus ".join(_contrasts(results, test["within"][::-1]))
     else:
-        what = _ARTICLES.get(first["term_kind"], "") + first["meaning"]
-    if (within or "conjunction" in test) and not is_mean:
-        what = f"the effect of {test.get('term', test['model'])} on {what}"
+        what = _ARTICLES.get(first["term_kind"], "") + words(first["meaning"])
+    if within and not is_mean:
+        what = f"the effect of {formula(test.get('term') or test['model'])} on {what}"
     kind = "An F test" if first["statistic"] == "F" else f"A {_TAILS[first['tail']]} t test"
-    text = f"{kind} ({name}; n = {span(own['n'])}) examined {what}"
-    text += f", for {listed(test['contrasts'])}" if "contrasts" in test else ""
-    text += f", in participants for whom {test['where']}" if "where" in test else ""
-    text += f", under the model {test['model']}" if test["model"] != "1" else ""
+    text = f"{kind} ({quoted(name)}; n = {span(own['n'])}) examined {what}"
+    text += f", for {joined(_contrasts(results, test['contrasts']))}" if "contrasts" in test else ""
+    text += f", in participants for whom {prose.holds(test['where'])}" if "where" in test else ""
+    text += f", in a model of {formula(test['model'])}" if test["model"] != "1" else ""
     has_groups = first.get("n_factors") or "within" in test
     text += f", {_VARIANCES[test['variance']]}" if has_groups or test["variance"] == "spm" else ""
     return text + (", and each level was also tested by itself." if test["each_level"] else ".")
@@ -108,9 +119,8 @@ def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
     if len(permuted):
         exact = permuted["exact"].astype(bool)
         drawn = f"{span(permuted['permutations'][~exact])} rearrangements"
-        draws = (
-            "all possible rearrangements" if exact.all() else drawn + ", or all if fewer" * bool(exact.any())
-        )
+        drawn += ", or all if fewer" * bool(exact.any())
+        draws = "all possible rearrangements" if exact.all() else drawn
         schemes = permuted["scheme"].str.split(" and ")
         yield (
             f"Family-wise error was controlled at {LEVEL} {volumes}, by permutation of the largest "
@@ -129,21 +139,19 @@ def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
             )
     if len(alone := tests[fields].drop(permuted.index, errors="ignore")):
         yield (
-            f"For {listed(alone['defined_by'])}, random-field theory (Worsley et al., 1996) was used instead."
+            f"For {_test_names(alone)}, random-field theory (Worsley et al., 1996) was used instead."
             if len(permuted)
             else f"Family-wise error was controlled at {LEVEL} {volumes}, by random-field theory (Worsley "
             "et al., 1996)."
         )
     if fields[permuted.index].any():
-        yield (
-            "Random-field p values (Worsley et al., 1996) were computed alongside, where the theory applied."
-        )
+        yield "Random-field p values (Worsley et al., 1996) were also computed, where the theory applied."
     if permuted.empty and alone.empty:
         yield "No correction for the number of voxels could be made."
     halves = ", shared equally between the tails of a two-tailed test" * bool((tests["tail"] == "both").any())
     usual, *others = groups(tests, "cluster_forming_p")
     forming = f"{usual[0]['cluster_forming_p']:g}" + "".join(
-        f" ({first['cluster_forming_p']:g} for {listed(own['defined_by'])})" for first, own in others
+        f" ({first['cluster_forming_p']:g} for {_test_names(own)})" for first, own in others
     )
     joined = "voxels that share a face or an edge" if unit == "voxel" else "neighbouring voxels"
     if unit != "parcel":
@@ -172,12 +180,8 @@ def _noise(results: Results) -> str:
     group = results.settings["group"]
     options = [each["monte_carlo"] for each in (group, *group["tests"].values()) if "monte_carlo" in each]
     return listed(
-        f"{each['draws']} images of Gaussian noise with "
-        + (
-            f"a smoothness of {each['fwhm_mm']:g} mm FWHM"
-            if "fwhm_mm" in each
-            else "the residuals' smoothness"
-        )
+        f"{each['draws']} images of Gaussian noise with the smoothness of "
+        + (f"{each['fwhm_mm']:g} mm FWHM" if "fwhm_mm" in each else "the residuals")
         for each in options
     )
 
@@ -189,7 +193,7 @@ def _points(points: list[list[float]]) -> str:
 def _region(roi: Row, space: str | None) -> str:
     if "named" in roi:
         atlas = roi.get("atlas") or standard_atlas(roi["named"], space).credit
-        text = f"the standard region {roi['named']} of {atlas}"
+        text = f"the standard region {quoted(roi['named'])} of {atlas}"
     elif "mask" in roi:
         text = f"the mask {roi['mask']}"
     elif "atlas" in roi:
@@ -201,30 +205,27 @@ def _region(roi: Row, space: str | None) -> str:
     elif "box" in roi:
         text = f"a box of {' x '.join(map(shown, roi['size_mm']))} mm around {_points([roi['box']])}"
     elif "control" in roi:
-        text = f"a control region of the size of {roi['size_of']}, around {_points(roi['control'])}"
+        text = f"a control region of the size of {quoted(roi['size_of'])}, around {_points(roi['control'])}"
     else:
         kind = "union" if "union" in roi else "intersection"
-        text = f"the {kind} of {listed(roi[kind])}"
+        text = f"the {kind} of {quoted(*roi[kind])}"
     text += f", thresholded at {roi['threshold']:g}" if "threshold" in roi else ""
     text += f", {roi['hemisphere']} side only" if "hemisphere" in roi else ""
     if roi["accept_other_space"]:
         text += f", taken as it stood in {roi.get('space', 'its own template')} and not warped to the data's"
-    return text + (f", without {listed(roi['without'])}" if "without" in roi else "")
+    return text + (f", without {quoted(*roi['without'])}" if "without" in roi else "")
 
 
 def _regions(results: Results) -> Iterator[str]:
     if (rois := results.table_or_empty("group/rois.tsv")).empty:
         return
-    sizes = {
-        name: count(int(size), "voxel")
-        for name, size in zip(rois["roi"], rois["n_voxels_in_brain"], strict=True)
-    }
-    space = results.layout.space
+    sizes = {row["roi"]: count(int(row["n_voxels_in_brain"]), "voxel") for row in rows(rois)}
+    space, prose = results.layout.space, prose_of(results)
     described = (
-        f"{name} ({_region(roi, space)}; {sizes.get(name, 'used only to build others')})"
+        f"{quoted(name)} was {_region(roi, space)} ({sizes.get(name, 'used only to build others')})"
         for name, roi in results.settings["rois"].items()
     )
-    yield f"We defined {count(len(rois), 'region')} of interest: {listed(described)}."
+    yield f"We defined {count(len(rois), 'region')} of interest: {'; '.join(described)}."
     if len(tests := results.table_or_empty("group/roi_tests.tsv")) and tests["p"].notna().any():
         method = _family_method(results.table_or_empty("group/tests.tsv"))
         family = f"with correction over the regions and contrasts of each test and design, {method}"
@@ -232,15 +233,16 @@ def _regions(results: Results) -> Iterator[str]:
         yield f"Each participant's estimates were also averaged over each region and tested, {correction}."
     for first, own in groups(results.table_or_empty("group/time_courses.tsv"), "name"):
         course = results.settings["time_courses"][first["name"]]
-        bins = f", separately by {listed(course['bins'])}" if course["bins"] else ""
-        trials = f" where {course['where']}" if "where" in course else ""
+        bins = f", separately by {prose.value(*course['bins'])}" if course["bins"] else ""
+        trials = f" where {prose.holds(course['where'])}" if "where" in course else ""
+        glm, _, event = course["event"].partition(".")
         yield (
-            f"Time courses around {course['event']}{trials} were estimated from regions' unsmoothed means "
-            f"by a finite impulse response model, from {span(course['window_s'])} s in steps of "
-            f"{course['step_s']:g} s{bins}."
+            f"Time courses around the {words(event)} events of {prose.designs(glm)}{trials} were estimated "
+            "from regions' unsmoothed means by a finite impulse response model, from "
+            f"{span(course['window_s'])} s in steps of {course['step_s']:g} s{bins}."
         )
-        if modulators := course.get("modulators"):
-            yield f"The model had a weight at each time for {listed(modulators)}, centred by bin and run."
+        if modulators := prose.value(*course.get("modulators", ())):
+            yield f"The model had a weight at each time for {modulators}, centred by bin and run."
         if "p_corrected" in own and own["p_corrected"].notna().any():
             yield (
                 "Each curve was tested against zero over participants, and corrected over its time points by "
@@ -249,13 +251,12 @@ def _regions(results: Results) -> Iterator[str]:
 
 
 def _further(results: Results) -> Iterator[str]:
+    prose = prose_of(results)
     if results.designs and (comparisons := results.settings["compare"].values()):
         runs = matching(results.per_person("diagnostics"), glm=next(iter(results.designs)))
-        folds = listed(
-            "the halves of a single run" if number == 1 else "runs"
-            for number in runs["participant_id"].value_counts()
-        )
-        rivals = "; ".join(" against ".join(each["designs"]) for each in comparisons)
+        numbers = runs["participant_id"].value_counts()
+        folds = listed("the halves of a single run" if number == 1 else "runs" for number in numbers)
+        rivals = "; ".join(" against ".join(map(prose.designs, each["designs"])) for each in comparisons)
         yield (
             f"Rival designs ({rivals}) were compared, together with a baseline of what they share, by their "
             f"log evidence, cross-validated over {folds} (after Soch et al., 2016). Random-effects "
@@ -264,12 +265,13 @@ def _further(results: Results) -> Iterator[str]:
         )
     for first, own in groups(results.table_or_empty("group/sweeps.tsv"), "sweep"):
         swept = matching(own, parameters="swept")
-        in_turn = f"with {first['parameter']} set in turn to {listed(swept['value'])} for everyone"
+        in_turn = f"with {words(first['parameter'])} set in turn to {listed(swept['value'])} for everyone"
         variants = [in_turn] * bool(len(swept))
         variants += ["with the group's median parameters"] * bool(len(matching(own, parameters="group")))
         yield (
-            f"To see whether the contrast {first['contrast']} of {first['glm']} depended on the fit of "
-            f"{first['fit']}, it was estimated again in {listed(own['roi'])} {', and '.join(variants)}."
+            f"To see whether the contrast {quoted(first['contrast'])} of {prose.designs(first['glm'])} "
+            f"depended on the fit of {prose.models(first['fit'])}, it was estimated again in "
+            f"{quoted(*own['roi'])} {', and '.join(variants)}."
         )
     outcomes = results.table_or_empty("group/statistics.tsv")
     if len(outcomes) and len(tested := outcomes[outcomes["p"].notna()]):

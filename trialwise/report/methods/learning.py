@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from trialwise.outputs import Results
 from trialwise.outputs.tables import Row, groups, rows
+from trialwise.report.methods.prose import Prose, formula, prose_of, quoted, sentence, words
 from trialwise.report.wording import count, listed, shown, span
 
 _MODELS = {
@@ -74,121 +76,119 @@ def paragraphs(results: Results) -> Iterator[str]:
     table = results.table_or_empty("behaviour/models.tsv")
     if table.empty:
         return
-    settings = results.settings["behaviour"]
-    fits = list(groups(table, "model"))
-    models = [*settings["models"], *(fit["model"] for fit in settings["fits"].values())]
-    described = (_fit(first, own, model, settings) for (first, own), model in zip(fits, models, strict=True))
-    yield " ".join([f"Behaviour was described by {count(len(fits), 'model')}.", *described])
-    yield " ".join(_fitting(results, table, settings))
+    settings, prose = results.settings["behaviour"], prose_of(results)
+    yield " ".join(_fits(prose, table, settings))
+    yield " ".join(_fitting(results, prose, table, settings))
     tests = results.table_or_empty("group/statistics.tsv")
     if len(results.table_or_empty("behaviour/population.tsv")) or any(tests.get("unshrunk", ())):
         yield _UNSHRUNK
-    yield " ".join(_comparison(results, settings))
+    yield " ".join(_comparison(results, prose, settings))
     if len(agents := results.table_or_empty("behaviour/recovery_summary.tsv")):
         yield (
-            f"To test recovery, {span(agents['n'])} agents were simulated from {listed(agents['model'])} "
-            "on the participants' own trials, and were then fitted"
+            f"To test recovery, {span(agents['n'])} agents were simulated from "
+            f"{prose.models(*agents['model'])} on the participants' own trials, and were then fitted"
             + " by every rival model" * bool(len(results.table_or_empty("behaviour/recovery_confusion.tsv")))
             + f". Estimates had rank correlations of {span(agents['spearman'])} with the true parameters."
         )
 
 
-def _fit(first: Row, own: pd.DataFrame, model: str, settings: Row) -> str:
-    named = settings["fits"].get(first["model"], {})
-    free = [
-        f"{row['parameter']} ({shown(row['low'])} to {shown(row['high'])}"
-        + (f", prior {row['prior']})" if row["estimator"] == "map" else ")")
-        for row in rows(own)
-        if row["held_at"] is None
-    ]
-    held = [
-        f"{row['parameter']} = {shown(row['held_at'])}" for row in rows(own) if row["held_at"] is not None
-    ]
-    kind = _MODELS.get(model, f"a model of our own ({model})")
-    if named and model in settings["models"] and model in _MODELS:
-        kind = f"a variant of {model}"
-    text = f"The model {first['model']} was {kind}, with "
-    text += f"the free parameter{'s' * (len(free) > 1)} {listed(free)}" if free else "no free parameter"
-    text += f", holding {listed(held)}" if held else ""
-    if (
-        named
-        and model in settings["models"]
-        and not any(map(named.get, ("fixed", "free", "bounds", "priors", "fit", "vary")))
-    ):
-        text = f"The model {first['model']} was {model} again"
-    scope = {
-        "by": f"separately for each level of {listed(named.get('by', []))}",
-        "first_n": f"to the first {named.get('first_n')} trials",
-        "trials": f"to the rows where {named.get('trials')}",
-        "scored": f"to the responses where {named.get('scored')}",
-        "inputs": f"with {_inputs(named.get('inputs', {}))}",
-        "reset": f"with learning that {_reset(named.get('reset', ''))}",
-    }
-    details = [phrase for key, phrase in scope.items() if named.get(key)]
-    return text + (f", fitted {listed(details)}." if details else ".")
+def _fits(prose: Prose, table: pd.DataFrame, settings: Row) -> Iterator[str]:
+    """Describe each model, and then together those that were fitted again in the same way."""
+    yield f"Behaviour was described by {count(len(prose.models.places), 'model')}."
+    plain = dict(zip(settings["models"], prose.models.places, strict=False))  # these come first
+    models, again = [*plain, *(fit["model"] for fit in settings["fits"].values())], dict[str, Row]()
+    for (first, own), model in zip(groups(table, "model"), models, strict=True):
+        named = settings["fits"].get(name := first["model"], {})
+        how, base = ", ".join(_scope(prose, named)), plain.get(model) if named else None
+        if base and not any(map(named.get, ("fixed", "free", "bounds", "priors", "fit", "vary"))):
+            again.setdefault(how, {})[name] = base
+            continue
+        free = [
+            f"{words(row['parameter'])} ({shown(row['low'])} to {shown(row['high'])}"
+            + (f", prior {row['prior']})" if row["estimator"] == "map" else ")")
+            for row in rows(own[own["held_at"].isna()])
+        ]
+        values = own.set_index("parameter")["held_at"].dropna().items()
+        held = listed(f"{words(parameter)} at {shown(value)}" for parameter, value in values)
+        kind = f"a variant of {prose.models(base)}" if base else _MODELS.get(model, "a model of our own")
+        has = f"the free parameter{'s' * (len(free) > 1)} {listed(free)}" if free else "no free parameter"
+        yield sentence(f"{prose.models(name)} was {kind}{', fitted ' * bool(how)}{how}")
+        yield f"It had {has}{', and held ' * bool(held)}{held}."
+    yield from (f"{prose.models.repeating(own)}{', fitted ' * bool(how)}{how}." for how, own in again.items())
 
 
-def _inputs(inputs: Row) -> str:
-    return listed(
-        f"{name} = {', '.join(text) if isinstance(text, list) else text}" for name, text in inputs.items()
-    )
+def _scope(prose: Prose, named: Row) -> Iterator[str]:
+    if by := named.get("by"):
+        yield f"separately for each level of {listed(map(prose.name, by))}"
+    if number := named.get("first_n"):
+        yield f"to the first {number} trials"
+    for key, what in (("trials", "events"), ("scored", "responses")):
+        if text := named.get(key):
+            yield f"to the {what} where {prose.holds(text)}"
+    if inputs := named.get("inputs"):
+        yield f"with {_inputs(prose, inputs)}"
+    if reset := named.get("reset"):
+        yield f"with learning that {_reset(prose, reset)}"
 
 
-def _reset(reset: str) -> str:
+def _inputs(prose: Prose, inputs: Row) -> str:
+    said = {words(key): prose.value(*np.ravel(texts)) for key, texts in inputs.items()}
+    roles = listed(f"{text} as the {key}" for key, text in said.items() if text != key)
+    return ", as well as ".join(filter(None, [roles, listed(key for key in said if said[key] == key)]))
+
+
+def _reset(prose: Prose, reset: str) -> str:
     known = {"never": "carried over between runs", "run": "started afresh in each run"}
-    return known.get(reset, f"started afresh whenever {reset} changed")
+    return known.get(reset) or f"started afresh whenever {prose.value(reset)} changed"
 
 
-def _fitting(results: Results, table: pd.DataFrame, settings: Row) -> Iterator[str]:
+def _fitting(results: Results, prose: Prose, table: pd.DataFrame, settings: Row) -> Iterator[str]:
     if settings["inputs"]:
         if trial_id := results.settings["data"].get("trial_id"):
-            yield f"The rows of a run with the same value of {trial_id} were one trial."
-        trials = f", on the rows where {settings['trials']}" if "trials" in settings else ""
-        yield f"The models' inputs were {_inputs(settings['inputs'])}{trials}."
+            yield f"The events of a run with the same {prose.name(trial_id)} were one trial."
+        trials = f", from the events where {prose.holds(settings['trials'])}" if "trials" in settings else ""
+        yield f"The models were given {_inputs(prose, settings['inputs'])}{trials}."
     table = table.assign(**{key: table.get(key) for key in ("distribution", "observes")})  # 0.1.0 has neither
     kinds = dict.fromkeys(kind for own in table["distribution"].dropna() for kind in own.split())
-    yield from (
-        _RESPONSES.get(kind, f"Responses followed a distribution of our own ({kind}).") for kind in kinds
-    )
+    yield from (_RESPONSES.get(kind, f"Responses had a distribution of our own ({kind}).") for kind in kinds)
     contexts = ", separately for each context" * ("context" in settings["inputs"])
-    yield f"Learning {_reset(settings['reset'])}{contexts}."
+    yield f"Learning {_reset(prose, settings['reset'])}{contexts}."
     observers = table["model"][table["observes"].astype(bool) & table["response"].notna()]
-    teaching = (
-        f"but {listed(observers)} learnt from their outcomes" if len(observers) else "and taught nothing"
-    )
+    teaching = f"but taught {prose.models(*observers)}" if len(observers) else "and taught nothing"
     if kinds:
         yield f"Trials without a response did not enter the likelihood, {teaching}."
     if "scored" in settings:
-        yield f"Only the trials where {settings['scored']} entered it; the others only taught."
+        yield f"Only the trials where {prose.holds(settings['scored'])} entered it; the others only taught."
     free = table[table["held_at"].isna()]
     estimators = list(groups(free, "estimator"))
     for first, own in estimators:
-        whose = "Parameters" if len(estimators) == 1 else f"The parameters of {listed(own['model'])}"
+        whose = f"The parameters of {prose.models(*own['model'])}" if estimators[1:] else "Parameters"
         yield f"{whose} {_ESTIMATORS[first['estimator']]}."
     if "population" in free and len(terms := free["population"].dropna()):
         yield (
-            f"The priors' means were linear in {terms.iloc[0]}. The effects of these terms were estimated by "
-            "a linear model of unshrunk values, with a variance for each group."
+            f"The priors' means were linear in {formula(terms.iloc[0])}. The effects of these terms were "
+            "estimated by a linear model of unshrunk values, with a variance for each group."
         )
     if (free["estimator"] != "table").any():
         yield f"Each search used {count(settings['starts'], 'starting point')}."
     if results.designs:
-        pooled = table["model"][table["regressors"] == "group"]
-        own_values, medians = "each participant's own parameters", "the group's median parameters"
-        source = medians if len(pooled) == len(table) else own_values
-        exception = f", except that {listed(pooled)} used {medians}" if 0 < len(pooled) < len(table) else ""
+        pooled = table["model"][table["regressors"] == "group"].unique()
+        source, exception = "the group's median parameters", ""
+        if len(pooled) < len(prose.models.places):
+            exception = f", except that {prose.models(*pooled)} used {source}" if len(pooled) else ""
+            source = "each participant's own parameters"
         yield f"Trial-wise variables were computed from {source}{exception}."
 
 
-def _comparison(results: Results, settings: Row) -> Iterator[str]:
+def _comparison(results: Results, prose: Prose, settings: Row) -> Iterator[str]:
     if results.has("behaviour/held_out.tsv"):
         yield (
-            f"The responses of each {settings['held_out']} were predicted from the posterior mode given "
-            "the participant's other responses, while all trials taught."
+            f"The responses of each {prose.value(settings['held_out'])} were predicted from the posterior "
+            "mode given the participant's other responses, while all trials taught."
         )
     if results.has("behaviour/checks.tsv") and results.table("behaviour/checks.tsv")["simulated"].count():
         yield (
-            f"Summaries of behaviour ({listed(settings['checks'])}) were compared with 100 simulated "
+            f"Summaries of behaviour ({quoted(*settings['checks'])}) were compared with 100 simulated "
             "studies, in which agents had the participants' estimates."
         )
     if len(results.table_or_empty("behaviour/selection.tsv")):

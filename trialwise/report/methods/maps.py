@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trialwise.outputs import Results
 from trialwise.outputs.tables import matching
+from trialwise.report.methods.prose import prose_of
 from trialwise.report.peaks import BRAIN, read_peaks, read_tests
 from trialwise.report.wording import LEVEL, listed, span
 from trialwise.settings.rois import NEAR_MM
@@ -33,8 +34,9 @@ def sentences(results: Results) -> Iterator[str]:
     if len(own) and len(fields := own[own["resels_3"].notna()]):
         whole, group = matching(fields, volume=BRAIN), results.settings["group"]
         widths = whole[["fwhm_x_mm", "fwhm_y_mm", "fwhm_z_mm"]].to_numpy().ravel()
+        which = prose_of(results).designs(*fields["glm"])
         yield (
-            f"Within a participant, the maps of {listed(fields['glm'])} were corrected for family-wise error "
+            f"Within a participant, the maps of {which} were corrected for family-wise error "
             f"by random-field theory (Worsley et al., 1996), over {span(whole['n_voxels'])} voxels "
             f"({span(whole['resels_3'])} resels)"
             + " and, as a small-volume correction, within each region"
@@ -55,7 +57,4 @@ def sentences(results: Results) -> Iterator[str]:
             f'template. "Near" marks a peak outside all structures, but within {NEAR_MM} mm of the one named.'
         )
     if results.has("figures/brain.tsv"):
-        yield (
-            f"Brain figures outline what survives correction at p < {LEVEL}, "
-            "and show all other values faintly."
-        )
+        yield f"Brain figures outline what survives correction at p < {LEVEL}, and show all else faintly."

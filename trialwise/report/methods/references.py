@@ -11,6 +11,5 @@ def references(text: str) -> list[str]:
     >>> [work[:9] for work in references("by permutation (Winkler et al., 2014)")]
     ['Winkler A']
     """
-    return [
-        work for citation, work in sorted(tomllib.loads(asset("references.toml")).items()) if citation in text
-    ]
+    works = tomllib.loads(asset("references.toml"))
+    return [works[citation] for citation in sorted(works) if citation in text]
