@@ -11,6 +11,8 @@ import pypdfium2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import trialwise
+from tests.pipeline.bandit import write_bandit
 from tests.report.study import COLUMN, LABEL, NAME, write_maps
 from trialwise import Results
 from trialwise.pipeline import commands
@@ -208,8 +210,9 @@ def test_figures_tables_and_the_methods_are_saved_from_the_lone_page(visit, stud
     expect(page.locator("[data-action=copyMethods]")).to_have_text("Copied")
     text = page.evaluate("navigator.clipboard.readText()")
     assert text.startswith("Data and software\n\nThe data were simulated.") and "Winkler AM" in text
-    assert "An F test (thirds; n = 8) examined differences among cells.early, cells.middle and" in text
-    assert "The design cells_6mm repeated the model of cells. For cells_6mm, images were smoothed" in text
+    assert 'differences among the contrasts "early", "middle" and "late" of design 3' in text
+    assert "Design 4 repeated design 3. In design 4, images were smoothed" in text
+    assert not re.search(r"[a-z]_[a-z]|==|[a-z]\(", text.replace(COLUMN, ""))
 
 
 def test_a_split_terms_cells_share_an_axis_that_has_a_unit(visit, study):
@@ -220,6 +223,26 @@ def test_a_split_terms_cells_share_an_axis_that_has_a_unit(visit, study):
         Results(study)["roi_values"].query("glm == 'cells'").groupby("contrast", sort=False)["value"].mean()
     )
     assert np.corrcoef(panel.evaluate(_MEANS), means)[0, 1] > 0.999
+
+
+def test_the_line_that_the_report_offers_for_a_split_terms_cells_draws_them(visit, tmp_path):
+    bids = write_bandit(tmp_path / "bids", people=3)
+    analysis = (
+        'figures.maps = "none"\nrois.centre = { sphere = [6, 6, 6], radius_mm = 4 }\n'
+        'glm.main.events.outcome.split = ["choice", "reward"]\n'
+        '[glm.main.contrasts]\nwon = { of = "outcome", weights = "2 * reward - 1" }\n'
+    )
+    (bids / "analysis.toml").write_text(analysis)
+    page = visit(trialwise.run(bids, tmp_path / "without" / "out", nprocs=1).root)
+    line = re.search(r"NAME = \{.*\}", page.text_content("#regions"))[0]
+    lines = (
+        line.replace("NAME", name).replace("VALUE", value) for name, value in (("no", "0"), ("yes", "1"))
+    )
+    (bids / "analysis.toml").write_text(analysis + "\n".join(lines))
+    page = visit(trialwise.run(bids, tmp_path / "with" / "out", nprocs=1).root)
+    panel = page.locator("[data-name='figures/regions_main_outcome.svg'] svg")
+    assert {"no (reward == 0)", "yes (reward == 1)"} <= set(panel.locator("text").all_text_contents())
+    assert len(panel.evaluate(_MEANS)) == 2 and "NAME =" not in page.text_content("#regions")
 
 
 def test_each_p_stands_with_its_term_and_tests_that_found_nothing_are_named(visit, study):

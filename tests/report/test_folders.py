@@ -1,6 +1,8 @@
 """Folders that lack most of what a full analysis writes."""
 
+import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ from trialwise.bids import write_table
 from trialwise.pipeline import commands
 from trialwise.pipeline.workers import Workers
 from trialwise.report import write_report
+from trialwise.report.page import Page
+from trialwise.report.sections.population import population
 
 _NO_MODELS = '[glm.plain.events.outcome]\n[glm.plain.contrasts]\nany = "outcome"\n'
 
@@ -93,7 +97,7 @@ def test_the_methods_name_the_drift_model_that_ran_beside_compcor(tmp_path, with
     assert list(results.per_person("diagnostics")["drift_source"]) == sources
     assert sentence in methods
     assert ("cosine regressors of the preprocessing" in methods) == bool(with_cosines)
-    assert "regressors were a_comp_cor_00 and spike_rate. No volume was censored." in methods
+    assert "regressors were a comp cor 00 and spike rate. No volume was censored." in methods
 
 
 def test_results_are_read_from_a_folder_named_as_text(study):
@@ -138,6 +142,34 @@ def test_eighty_peoples_notes_become_one_entry_without_their_folders(planted, tm
     assert "/home" not in report.source
 
 
+def test_like_doubts_about_recovery_lead_to_their_own_file_and_section(planted, tmp_path):
+    results = shutil.copytree(planted, tmp_path / "results")
+    (results / "behaviour").mkdir(exist_ok=True)
+    doubts = pd.DataFrame({"place": ["recover, a", "recover, b"], "message": "Too few.", "attention": True})
+    write_table(doubts, results / "behaviour/recovery_notes.tsv")
+    write_report(results, tmp_path)
+    text = Report(tmp_path).sections["attention"]
+    assert re.search(r"Too few\. See Recovery\. 1 more like it .* Save behaviour/recovery_notes\.tsv", text)
+
+
+def test_population_means_share_a_panel_and_each_terms_effects_have_their_own(tmp_path):
+    terms = {"mean": np.nan, "arm = a": np.nan, "arm = b": np.nan, "arm: b - a": 0.01, "age": 0.6}
+    table = pd.DataFrame(
+        {"model": "rw", "parameter": "alpha", "term": list(terms), "p": list(terms.values())}
+    )
+    table = table.assign(n=9, estimate=[0.4, 0.3, 0.5, 0.2, 0.001], ci_low=-0.1, ci_high=0.7)
+    (tmp_path / "behaviour").mkdir()
+    write_table(table, tmp_path / "behaviour/population.tsv")
+    verdict, _ = population(trialwise.Results(tmp_path), Page(tmp_path))
+    assert verdict.endswith("1 has an uncorrected p < 0.05: arm: b - a on rw.alpha (0.2, p = 0.01).")
+    panels = ElementTree.parse(tmp_path / "figures/population_rw.svg").getroot()
+    assert [[text for text in panel.itertext() if text[0].isalpha()][1:] for panel in panels] == [
+        ["mean", "arm = a", "arm = b", "Mean of alpha"],
+        ["arm: b - a", "Effect of arm on alpha"],
+        ["age", "Effect of age on alpha"],
+    ]
+
+
 def test_a_level_named_like_a_kind_of_term_does_not_change_the_methods(tmp_path):
     maps = write_maps(tmp_path / "maps", 0)
     table = pd.read_csv(maps, sep="\t")
@@ -148,5 +180,5 @@ def test_a_level_named_like_a_kind_of_term_does_not_change_the_methods(tmp_path)
     methods = Report(commands.group(maps, tmp_path / "out", analysis, None, Workers()).root).sections[
         "methods"
     ]
-    assert "the difference meanest minus least, under the model arm, without assuming equal" in methods
-    assert "the slope of g_factor, under the model g_factor." in methods
+    assert "the difference meanest minus least, in a model of arm, without assuming equal" in methods
+    assert "the slope of g factor, in a model of g factor." in methods

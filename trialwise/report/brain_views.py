@@ -14,7 +14,7 @@ from trialwise.bids.images import read_dense
 from trialwise.outputs import Results
 from trialwise.outputs.layout import MESHES
 from trialwise.outputs.tables import Row, groups, rows
-from trialwise.report.peaks import BRAIN, TEST, peaks_of, read_tests, title_of, volume_name
+from trialwise.report.peaks import BRAIN, TEST, best_first, peaks_of, read_tests, title_of, volume_name
 from trialwise.report.volumes import Overlay
 from trialwise.report.wording import LEVEL, listed
 from trialwise.settings.figures import Figures
@@ -28,20 +28,11 @@ def choose_views(results: Results, settings: Figures) -> Iterator[Row]:
     of_parcels = results.layout.unit == "parcel"
     for test, _ in groups(read_tests(results).dropna(subset="map_z"), *TEST):
         key = {column: test[column] for column in TEST}
-        own = peaks_of(results, test).sort_values(
-            ["p_peak", "height"], ascending=[True, False], kind="stable"
-        )
+        own = best_first(peaks_of(results, test))
         passing = own[own["survives"]]
-        names = {
-            "all",
-            test["glm"],
-            test["contrast"],
-            "{glm}.{contrast}".format(**key),
-            test["defined_by"],
-        }
-        if not (is_named := not names.isdisjoint(settings.maps)) and (
-            passing.empty or "significant" not in settings.maps
-        ):
+        names = {"all", test["glm"], test["contrast"], "{glm}.{contrast}".format(**key), test["defined_by"]}
+        is_named = not names.isdisjoint(settings.maps)
+        if not is_named and (passing.empty or "significant" not in settings.maps):
             continue
         found = by_volume(results, passing)
         legend = _legend(test, own, passing, of_parcels)
@@ -69,10 +60,8 @@ def by_volume(results: Results, peaks: pd.DataFrame) -> Surviving:
     places: dict[str, list[list[float]]] = {}
     for volume, mm in zip(peaks["volume"], peaks.get("mm", []), strict=True):
         places.setdefault(volume, []).append(mm)
-    return [
-        (None if volume == BRAIN else results.root / results.layout.region_mask(volume), own)
-        for volume, own in places.items()
-    ]
+    mask = results.layout.region_mask
+    return [(None if name == BRAIN else results.root / mask(name), own) for name, own in places.items()]
 
 
 def _places(peaks: pd.DataFrame) -> list[tuple[list[float], str | None]]:

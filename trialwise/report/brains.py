@@ -120,9 +120,8 @@ class _Pixels(Artist):
         self._corner, self._pixels = corner, pixels
 
     def draw(self, renderer: Any) -> None:
-        renderer.draw_image(
-            renderer.new_gc(), *self._corner / renderer.get_image_magnification(), self._pixels
-        )
+        x, y = self._corner / renderer.get_image_magnification()
+        renderer.draw_image(renderer.new_gc(), x, y, self._pixels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,29 +147,22 @@ class _Panel:
     def fill(self, colours: Floats, extent: Floats) -> None:
         """Draw an image of across x up x RGBA, whose outer edges are `extent`."""
         at = []
-        for (start, end), scale, (low, high), n in zip(
-            self.box, self.scale, extent, colours.shape, strict=False
-        ):
-            mm = start + np.arange(0.5, (end - start) * scale) / scale
-            at.append((1 + n * (mm - low) / (high - low)).astype(int))
+        for axis, ((start, end), (low, high)) in enumerate(zip(self.box, extent, strict=True)):
+            mm = start + np.arange(0.5, (end - start) * self.scale[axis]) / self.scale[axis]
+            at.append((1 + colours.shape[axis] * (mm - low) / (high - low)).astype(int))
         whole = np.pad(np.rint(255 * colours).astype(np.uint8, order="C").view(np.uint32)[..., 0].T, 1)
         pixels = whole.take(at[0], 1, mode="clip").take(at[1], 0, mode="clip")
         self.figure.add_artist(_Pixels(self.corner, pixels[..., None].view(np.uint8)))
 
+    def lines(self, mm: Any) -> None:
+        look: Row = {"color": "black", "lw": 0.5, "capstyle": "projecting", "transform": self.from_mm}
+        self.figure.add_artist(LineCollection(mm, **look))
+
     def outline(self, inside: Floats | Bools, extent: Floats) -> None:
         """Draw each edge between a voxel that is `inside` and one that is not."""
-        starts = (np.argwhere(np.diff(inside > 0, 1, axis, False, False)) for axis in (0, 1))
-        edges = np.vstack(
-            [np.stack([at, at + step], 1) for at, step in zip(starts, np.eye(2)[::-1], strict=True)]
-        )
-        mm = (extent[:, 0] + edges * np.ptp(extent, axis=1) / inside.shape).clip(*self.box.T)
-        look: Row = {
-            "colors": "black",
-            "linewidths": 0.5,
-            "capstyle": "projecting",
-            "transform": self.from_mm,
-        }
-        self.figure.add_artist(LineCollection(list(mm), **look))
+        across, up = (np.argwhere(np.diff(inside > 0, 1, axis, False, False))[:, None] for axis in (0, 1))
+        edges = np.vstack([np.add(across, [(0, 0), (0, 1)]), np.add(up, [(0, 0), (1, 0)])])
+        self.lines(list((extent[:, 0] + edges * np.ptp(extent, axis=1) / inside.shape).clip(*self.box.T)))
 
 
 def _panels(n_rows: int, box: Floats) -> tuple[Figure, list[list[_Panel]]]:
@@ -199,9 +191,7 @@ def _colour_bar(figure: Figure, low: float, high: float, top: float) -> None:
     bar.outline(np.ones((1, 1)), box)
     bar.write(0.5, 1.06, "z score", ha="center", size=9)
     ticks = [int(z) for z in MaxNLocator(6, integer=True).tick_values(low, high) if low <= z <= high]
-    figure.add_artist(
-        LineCollection([[(1, z), (1.4, z)] for z in ticks], color="black", lw=0.5, transform=bar.from_mm)
-    )
+    bar.lines([[(1, z), (1.4, z)] for z in ticks])
     for z in ticks:
         bar.write(1.7, (z - low) / (high - low), str(z).replace("-", "\N{MINUS SIGN}"), va="center_baseline")
 

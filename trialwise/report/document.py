@@ -72,14 +72,9 @@ def write_report(root: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     order = [*(key for key in _SECTIONS if key not in _LAST_SERVED), *_LAST_SERVED]
     content = {key: list(_SECTIONS[key][1](results, page)) for key in order}
-    style, scripts = (
-        asset("report.css"),
-        {name: asset(f"{name}.js") for name in ("page", "people", "viewer")},
-    )
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    html = environment.from_string(asset("report.html.jinja")).render(
+    style, scripts = asset("report.css"), {key: asset(f"{key}.js") for key in ("page", "people", "viewer")}
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    html = jinja.from_string(asset("report.html.jinja")).render(
         name=results.description["Name"],
         is_simulated=results.description.get("Simulated", False),
         facts=findings.facts(results),

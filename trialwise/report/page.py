@@ -54,9 +54,7 @@ class Page:
     def columns(self, frame: pd.DataFrame, titles: Mapping[str, str], most: int) -> dict[str, list[Cell]]:
         """Write the columns that `titles` names and that hold anything."""
         made = {title: _cells(frame, name, most) for name, title in titles.items() if name in frame}
-        return {
-            in_units(title, self.unit): own for title, own in made.items() if any(cell.text for cell in own)
-        }
+        return {in_units(key, self.unit): own for key, own in made.items() if any(cell.text for cell in own)}
 
     def table(
         self, frame: pd.DataFrame, titles: Mapping[str, str] | None, file: str = "", most: int = 200
@@ -126,7 +124,5 @@ def _cells(frame: pd.DataFrame, name: str, most: int) -> list[Cell]:
         return [Cell(shown(text), target=shown(to)) for text, to in pairs]
     cells = _plain_cells(column, most)
     if MARKED + name in frame:
-        return [
-            cell._replace(is_marked=mark) for cell, mark in zip(cells, frame[MARKED + name], strict=False)
-        ]
+        return [cell._replace(is_marked=on) for cell, on in zip(cells, frame[MARKED + name], strict=False)]
     return cells

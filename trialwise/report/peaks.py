@@ -55,9 +55,9 @@ def volume_name(volume: str) -> str:
     return "whole map" if volume == BRAIN else volume
 
 
-def best_peak(peaks: pd.DataFrame) -> Row:
-    """Return the peak with the smallest corrected p, and of equals the highest."""
-    return rows(peaks.sort_values(["p_peak", "height"], ascending=[True, False], kind="stable").head(1))[0]
+def best_first(peaks: pd.DataFrame) -> pd.DataFrame:
+    """Sort peaks by their corrected p, and equals by their height."""
+    return peaks.sort_values(["p_peak", "height"], ascending=[True, False], kind="stable")
 
 
 @kept
@@ -78,7 +78,7 @@ def _read(results: Results, kind: str) -> pd.DataFrame:
 @kept
 def read_tests(results: Results) -> pd.DataFrame:
     """Read the group's tests.tsv, or people's own with the same columns and their name as the `test`."""
-    tests = _read(results, "tests")
+    tests = _read(results, "tests").assign(searched=lambda table: table["volume"].map(volume_name))
     if tests["defined_by"].notna().any():
         return tests
     # Release 0.1.0 lacks these two columns, and recorded both facts in the names that it gave.

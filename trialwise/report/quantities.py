@@ -61,9 +61,8 @@ read_terms = kept(Terms)
 def value_labels(results: Results) -> dict[str, str]:
     """Label the values that `[statistics]` can name, for an axis. A user's own measure keeps its name."""
     labels, terms = {}, read_terms(results)
-    for row in rows(
-        results.table_or_empty("group/roi_values.tsv").drop_duplicates(["glm", "contrast", "roi"])
-    ):
+    values = results.table_or_empty("group/roi_values.tsv")
+    for row in rows(values.drop_duplicates(["glm", "contrast", "roi"])):
         name, unit = "{glm}.{contrast}.{roi}".format(**row), terms.unit(row["glm"], row["contrast"])
         labels[name] = f"Effect in {row['roi']} ({unit})"
         labels[f"{name}.percent"] = f"Signal change in {row['roi']} (%)"

@@ -27,6 +27,7 @@ INK, GREY = "#1f2933", "#9aa5b1"
 
 # In pixels. Three panels fit a page, and one a phone.
 WIDTH, _PLOT_HEIGHT, _LINE, _LETTER = 320, 150, 14, 6.6
+_FONT = f'font-family="Arial, sans-serif" font-size="12" fill="{INK}"'
 _NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 # The path that is drawn at each point (none for a line through them), and its look.
 _MARKS = {
@@ -146,10 +147,8 @@ def draw(panel: Panel) -> Drawn:
     right, bottom = width - 16, top + height
 
     def place(x: Any, y: Any) -> tuple[Any, Any]:
-        return (
-            left + (right - left) * (x - x_low) / (x_high - x_low),
-            bottom - height * (y - y_low) / (y_high - y_low),
-        )
+        across = left + (right - left) * (x - x_low) / (x_high - x_low)
+        return across, bottom - height * (y - y_low) / (y_high - y_low)
 
     parts = [_text(title, 4, top / 2 - 2, 'font-weight="bold"')]
     if panel.image is not None:
@@ -171,9 +170,8 @@ def draw(panel: Panel) -> Drawn:
         parts.append(_path(kind, xs.tolist(), ys.tolist(), colour))
     parts += [_text([text], *place(x, y)) for x, y, text in panel.texts]
     half = _LETTER / 2 * max(map(len, x_label), default=0)
-    parts.append(
-        _text(x_label, min((left + right) / 2, width - half), bottom + 24 + _LINE * len(x_label) / 2)
-    )
+    middle = min((left + right) / 2, width - half)
+    parts.append(_text(x_label, middle, bottom + 24 + _LINE * len(x_label) / 2))
     turned = 'text-anchor="middle" transform="rotate(-90)"'
     parts.append(_text(y_label, -(top + bottom) / 2, 2 + _LINE * len(y_label) / 2, turned))
     return width, bottom + 34 + _LINE * len(x_label), "".join(parts)
@@ -195,9 +193,7 @@ def lay_out(panels: list[Panel]) -> Drawn:
         left = 0
         for wide, high, body in row:
             box = f'x="{left}" y="{top}" width="{wide}" height="{high}" viewBox="0 0 {wide} {high}"'
-            parts.append(
-                f'<svg {box} font-family="Arial, sans-serif" font-size="12" fill="{INK}">{body}</svg>'
-            )
+            parts.append(f"<svg {box} {_FONT}>{body}</svg>")
             left += wide
         width, top = max(width, left), top + max(high for _, high, _ in row)
     return width, top, "".join(parts)

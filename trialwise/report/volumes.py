@@ -125,9 +125,7 @@ def pack_overlay(overlay: Overlay, budget: Budget, maps_to_come: int) -> Packed 
         if len(packed["bytes"]) * maps_to_come <= budget.left:
             break
     heights = np.abs(np.nan_to_num(overlay.tested, posinf=top, neginf=top))
-    strongest = np.unravel_index(
-        np.where(analysed, heights + (flags > 0) * 2 * top, -1).argmax(), sizes.shape
-    )
+    best = np.unravel_index(np.where(analysed, heights + (flags > 0) * 2 * top, -1).argmax(), sizes.shape)
     about = {
         "unit": overlay.unit,
         "step": round(step, 6),
@@ -136,6 +134,6 @@ def pack_overlay(overlay: Overlay, budget: Budget, maps_to_come: int) -> Packed 
         "floor": floor,
         "height": round(overlay.height, 2),
         "thresholds": list(overlay.passing),
-        "start": grid.to_mm(np.array(strongest)).round(1).tolist(),
+        "start": grid.to_mm(np.array(best)).round(1).tolist(),
     }
     return packed | about if budget.spend(len(packed["bytes"])) else None

@@ -201,6 +201,7 @@ def _design(found: Proposal) -> str:
             events[name]["duration"] = "duration - onset"  # the column holds end times
         contrasts[name] = name
     text = "# An event may also take split = [...] and modulators = [...], both lists of columns.\n"
+    text += '# To plot a split, give each cell a contrast, as in a = { of = "EVENT", where = "X == 1" }.\n'
     for name, settings in events.items():
         text += _table(f"glm.main.events.{name}", settings) + "\n"
     return text + _table("glm.main.contrasts", contrasts)

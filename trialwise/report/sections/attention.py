@@ -17,20 +17,21 @@ from trialwise.report.wording import count, headings, listed, without_folders
 _MOST_KINDS = 20
 _MOST_CHARACTERS = 600
 _COLUMNS = headings("place message")
+_RECOVERY = "behaviour/recovery_notes.tsv"
 
 
 def attention(results: Results, page: Page) -> Iterator[Block]:
-    notes = results.table_or_empty("notes.tsv")
-    if len(doubts := results.table_or_empty("behaviour/recovery_notes.tsv")):
+    notes = results.table_or_empty("notes.tsv").assign(file="notes.tsv")
+    if len(doubts := results.table_or_empty(_RECOVERY)):
+        doubts = doubts.assign(file=_RECOVERY, message=doubts["message"] + " See Recovery.")
         notes = pd.concat([notes, doubts], ignore_index=True) if len(notes) else doubts
     notes = notes.assign(**{key: notes[key].map(without_folders) for key in _COLUMNS})
     notes = notes.assign(kind=notes.get("topic", notes["message"]).astype(object).fillna(notes["message"]))
     urgent, routine = (matching(notes, attention=flag) for flag in (True, False))
     flags = [Flag("left out", text, is_urgent=True) for text in _omissions(results)]
     if apart := [f"{person}: {what}" for person, what in standing_out(overview(results)).items()]:
-        flags.append(
-            Flag("people", f"Standing out from the others: {first_few(apart, 6, '; ')}. See People.", True)
-        )
+        message = f"Standing out from the others: {first_few(apart, 6, '; ')}. See People."
+        flags.append(Flag("people", message, is_urgent=True))
     yield from [*flags, *_flags(urgent, page, is_urgent=True)] or ["Nothing was flagged."]
     if len(routine):
         yield Fold(f"{count(len(routine), 'note')} on what was done", list(_flags(routine, page)))
@@ -53,8 +54,8 @@ def _flags(notes: pd.DataFrame, page: Page, is_urgent: bool = False) -> Iterator
     for first, alike in kinds[:_MOST_KINDS]:
         others = None
         if len(alike) > 1:
-            others = Fold(f"{len(alike) - 1} more like it", [page.table(alike, _COLUMNS, "notes.tsv")])
+            others = Fold(f"{len(alike) - 1} more like it", [page.table(alike, _COLUMNS, first["file"])])
         yield Flag(first["place"][:_MOST_CHARACTERS], first["message"][:_MOST_CHARACTERS], is_urgent, others)
     if rest := [alike for _, alike in kinds[_MOST_KINDS:]]:
-        table = page.table(pd.concat(rest), _COLUMNS, "notes.tsv", most=1000)
-        yield Fold(count(sum(map(len, rest)), "more note"), [table], is_open=is_urgent)
+        tables = [page.table(own, _COLUMNS, it["file"], 1000) for it, own in groups(pd.concat(rest), "file")]
+        yield Fold(count(sum(map(len, rest)), "more note"), tables, is_open=is_urgent)

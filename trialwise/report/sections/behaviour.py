@@ -95,13 +95,9 @@ def _responses(results: Results, page: Page, fit: Row) -> Picture:
         panels.append(panel)
     bins = matching(results.table_or_empty("behaviour/calibration.tsv"), model=fit["model"])
     x, observed, error = bins["predicted"], bins["observed"], bins["observed_se"]
-    panel = Panel("data against model", "Predicted", unit).add(
-        "rule", [x.min(), x.max()], [x.min(), x.max()], GREY
-    )
-    panels.insert(
-        0,
-        panel.join("rule", (x, x), (observed - error, observed + error), INK).add("point", x, observed, INK),
-    )
+    panel, ends = Panel("data against model", "Predicted", unit), [x.min(), x.max()]
+    panel.add("rule", ends, ends, GREY).join("rule", (x, x), (observed - error, observed + error), INK)
+    panels.insert(0, panel.add("point", x, observed, INK))
     simulated = (
         "Simulated agents have people's parameters, and learn from their own responses."
         if curves["simulated"].notna().any()
@@ -120,12 +116,7 @@ def in_blocks(curve: pd.DataFrame, size: int) -> pd.DataFrame:
     if size == 1:
         return curve
     blocks, people = (curve["trial"] - 1) // size, curve["n"]
-    sums = (
-        curve[["trial", "observed", "predicted", "simulated"]]
-        .mul(people, axis=0)
-        .groupby(blocks)
-        .sum(min_count=1)
-    )
+    sums = curve[["trial", *_CURVES]].mul(people, axis=0).groupby(blocks).sum(min_count=1)
     return sums.div(people.groupby(blocks).sum(), axis=0).assign(observed_se=0.0)
 
 

@@ -22,11 +22,7 @@ def _tests(results: Results) -> Iterator[tuple[Row, pd.DataFrame, pd.DataFrame]]
         key = {column: test[column] for column in TEST}
         own = peaks_of(results, test)
         if len(own):
-            own = (
-                own.sort_values("height", ascending=False, kind="stable")
-                .drop_duplicates("volume")
-                .sort_index()
-            )
+            own = own.loc[own.groupby("volume")["height"].idxmax()].sort_index()
         yield test, own, matching(results.table_or_empty("group/roi_tests.tsv"), **key)
 
 
@@ -62,15 +58,13 @@ def conjunctions(results: Results, page: Page) -> Iterator[Block]:
         blocks: list[Block] = [(support := _support(peaks, means)) or _NOWHERE]
         if len(peaks):
             blocks.append(page.table(peaks, _PEAKS, "group/peaks.tsv"))
-        if len(means) and (
-            signed := results.settings["group"]["tests"][test["defined_by"]].get("conjunction")
-        ):
+        asked = results.settings["group"]["tests"]
+        if len(means) and (signed := asked[test["defined_by"]].get("conjunction")):
             parts = [part.removeprefix("-").rpartition(".")[2] for part in signed]
             alone = matching(results.table_or_empty("group/roi_tests.tsv"), glm=test["glm"], test=MEAN)
             means = pd.concat([means, alone[alone["contrast"].isin(parts)]])
-            blocks.append(
-                Remark("The regions' means: the conjunction, then each part in everyone, with its own sign.")
-            )
+            remark = "The regions' means: the conjunction, then each part in everyone, with its own sign."
+            blocks.append(Remark(remark))
         if len(means):
             blocks.append(region_tests(page, means))
         yield Fold(title_of(test), blocks, "" if support else "not shown to hold", is_open=not place)

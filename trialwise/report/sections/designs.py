@@ -19,9 +19,8 @@ _MOST_REGRESSORS = 30
 _CONTRASTS = headings("contrast kind definition people formed runs inflation worst")
 _CELLS = headings("cell people trials n_unmodulated n_untimed n_outside")
 _TRIALS_FILE = "group/single_trials.tsv"
-_TRIALS = headings(
-    "participant_id n_trials n_left_out variance_inflation image", variance_inflation="Median inflation"
-)
+_TRIALS = headings("participant_id n_trials n_left_out variance_inflation image")
+_TRIALS["variance_inflation"] = "Median inflation"
 _LOST = headings("contrast participant_id reason")
 
 
@@ -44,10 +43,8 @@ def _design(results: Results, page: Page, name: str, contrasts: pd.DataFrame) ->
     if len(contrasts):
         yield Heading("What the terms mean")
         yield Items(read_terms(results).meanings(name))
-        definitions = results.designs[name]["contrasts"]
-        summary = pd.DataFrame(
-            _contrast(own, definitions[first["contrast"]]) for first, own in groups(contrasts, "contrast")
-        )
+        asked, parts = results.designs[name]["contrasts"], groups(contrasts, "contrast")
+        summary = pd.DataFrame(_contrast(own, asked[first["contrast"]]) for first, own in parts)
         yield page.table(summary, _CONTRASTS, "sub-*/func/*_contrasts.tsv")
     if len(lost := matching(contrasts, estimable=False)):
         yield Fold(f"Left out of a contrast: {listed(lost['participant_id'], 5)}", [page.table(lost, _LOST)])

@@ -15,11 +15,9 @@ def extras(results: Results, page: Page) -> Iterator[Block]:
             file = path.relative_to(results.root).as_posix()
             title = path.stem.replace("_", " ")
             blocks.append(Heading(title[:1].upper() + title[1:]))
-            is_figure = path.suffix == ".png"
-            blocks.append(
-                page.picture(results.root, file, title)
-                if is_figure
-                else page.table(results.table(file), None, file)
-            )
+            if path.suffix == ".png":
+                blocks.append(page.picture(results.root, file, title))
+            else:
+                blocks.append(page.table(results.table(file), None, file))
         if blocks:
             yield Fold(name, blocks, f"made by {function}", is_open=True)

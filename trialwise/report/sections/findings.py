@@ -21,11 +21,8 @@ from trialwise.report.sections.sweeps import sweep_verdicts
 from trialwise.report.wording import LEVEL, count, headings, p_value
 
 _MOST_LINES, _MOST_TESTS = 6, 5
-_COLUMNS = headings(
-    "searched p_peak p_cluster p_mean fallback peak z estimate label",
-    p_peak="Peak p",
-    estimate="Region's mean",
-)
+_COLUMNS = headings("searched p_peak p_cluster p_mean fallback peak z estimate label", p_peak="Peak p")
+_COLUMNS["estimate"] = "Region's mean"
 _STATISTICS = headings("name what term n estimate p_led mark label")
 
 
@@ -73,10 +70,8 @@ def _brain(results: Results, page: Page) -> Iterator[Block]:
     scope = "the whole map" + (f" or in {count(n, 'region')}" if (n := done["volume"].nunique() - 1) else "")
     correction, keys = f"family-wise error correction at p < {LEVEL}", list(dict.fromkeys(found["key"]))
     if not keys:
-        yield (
-            f"Nothing survives {correction} in {count(n_tests, 'test')}, in {scope}. That does not show that "
-            "there is no effect."
-        )
+        caution = "That does not show that there is no effect."
+        yield f"Nothing survives {correction} in {count(n_tests, 'test')}, in {scope}. {caution}"
     else:
         yield f"In {len(keys)} of {count(n_tests, 'test')}, something survives {correction}, in {scope}."
         is_first = found["key"].isin(keys[:_MOST_TESTS])
@@ -112,7 +107,7 @@ def _surviving(results: Results, done: pd.DataFrame) -> pd.DataFrame:
         about += f"One-tailed ({test['tail']}). " * (test["statistic"] == "t" and test["tail"] != "both")
         row[HEADING] = title_of(test), about + read_terms(results).meaning(test["glm"], test["contrast"])
         row |= {"key": key, "is_whole": volume == BRAIN, "estimate": mean.get("estimate")}
-        row |= {"p_mean": mean.get("p_family"), "searched": "whole map" if volume == BRAIN else volume}
+        row |= {"p_mean": mean.get("p_family"), "searched": test["searched"]}
         row["fallback"] = None if row.get("method") == "permutation" else row.get("method")
         found.append(row | {"survives": row.get("survives") or (row["p_mean"] or 1) < LEVEL})
     table = pd.DataFrame(found)

@@ -10,16 +10,7 @@ from trialwise.outputs.tables import Row, groups, matching, rows
 from trialwise.report.blocks import Block, Fold, Heading, Items, Remark, Viewer
 from trialwise.report.overlays import Source, list_sources, own_maps
 from trialwise.report.page import Page
-from trialwise.report.peaks import (
-    TEST,
-    best_peak,
-    is_personal,
-    map_key,
-    peaks_of,
-    read_peaks,
-    read_tests,
-    volume_name,
-)
+from trialwise.report.peaks import TEST, best_first, is_personal, map_key, peaks_of, read_peaks, read_tests
 from trialwise.report.quantities import read_terms
 from trialwise.report.volumes import Packed, is_mni, pack_mask, pack_overlay, packed_template
 from trialwise.report.wording import LEVEL, count, headings, listed, shown
@@ -48,14 +39,12 @@ _REASONS = {
 
 def maps(results: Results, page: Page) -> Iterator[Block]:
     sources, peaks = list_sources(results), read_peaks(results)
-    surviving = {map_key(test): best_peak(own) for test, own in groups(peaks[peaks["p_peak"] < LEVEL], *TEST)}
+    surviving = {map_key(best): best for best, _ in groups(best_first(peaks[peaks["p_peak"] < LEVEL]), *TEST)}
     own = [] if is_personal(results) else own_maps(results, surviving)
     if not (sources or own):
         return
-    regions = [
-        pack_mask(results.root / roi["file"]) | {"name": roi["roi"]}
-        for roi in rows(results.table_or_empty("group/rois.tsv"))
-    ]
+    rois = rows(results.table_or_empty("group/rois.tsv"))
+    regions = [pack_mask(results.root / roi["file"]) | {"name": roi["roi"]} for roi in rois]
     regions = [region for region in regions if page.maps.spend(len(region["bytes"]))]
     packed: dict[str, Packed] = {}
     # Should room run out, maps with findings have had theirs.
@@ -129,22 +118,15 @@ def _panel(results: Results, page: Page, source: Source) -> Iterator[Block]:
     else:
         yield f"No {page.unit} passes the cluster-forming threshold."
     volumes = matching(read_tests(results), **{column: test[column] for column in TEST})
-    table = page.table(
-        volumes.assign(searched=volumes["volume"].map(volume_name)), _VOLUMES, f"{files}tests.tsv"
-    )
+    table = page.table(volumes, _VOLUMES, f"{files}tests.tsv")
     affected: dict[tuple[str, str], list[str]] = {}
     for row in rows(volumes):
         for column, title in _REASONS.items():
             if row[column]:
-                affected.setdefault((title, row[column]), []).append(volume_name(row["volume"]))
-    reasons = [f"{title} ({listed(names, 3)}): {why}" for (title, why), names in affected.items()][
-        :_MOST_REASONS
-    ]
-    yield Fold(
-        "Search volumes and thresholds",
-        [table, Items(reasons)],
-        count(len(reasons), "remark") * bool(reasons),
-    )
+                affected.setdefault((title, row[column]), []).append(row["searched"])
+    reasons = [f"{title} ({listed(names, 3)}): {why}" for (title, why), names in affected.items()]
+    aside = count(len(reasons := reasons[:_MOST_REASONS]), "remark") * bool(reasons)
+    yield Fold("Search volumes and thresholds", [table, Items(reasons)], aside)
 
 
 def _df_varies(test: Row, peaks: pd.DataFrame) -> bool:

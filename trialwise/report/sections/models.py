@@ -14,10 +14,8 @@ from trialwise.report.svg import GREEN, RED
 from trialwise.report.wording import count, headings, probability, shown
 from trialwise.settings.compare import DECISIVE
 
-_TOTALS = headings(
-    "model n n_parameters nll aic bic log_evidence pseudo_r2 n_best protected_exceedance",
-    pseudo_r2="Mean pseudo-R²",
-)
+_TOTALS = headings("model n n_parameters nll aic bic log_evidence pseudo_r2 n_best protected_exceedance")
+_TOTALS["pseudo_r2"] = "Mean pseudo-R²"
 RATIOS = headings("model against n evidence_gain null_evidence_gain p statistic df p_chi_squared")
 _CRITERIA = headings("criterion model frequency exceedance protected_exceedance")
 
@@ -44,16 +42,11 @@ def _verdict(totals: pd.DataFrame) -> str:
     chance = leader["protected_exceedance"]
     evidence = f"protected exceedance probability {probability(chance)}"
     margin = totals["bic"].nsmallest(2).max() - lowest["bic"]
-    by_bic = (
-        f"has the lowest summed BIC, by {margin:,.0f}, "
-        f"and the lowest BIC for {lowest['n_best']} of {lowest['n']} people"
-    )
+    by_bic = f"has the lowest summed BIC, by {margin:,.0f}, "
+    by_bic += f"and the lowest BIC for {lowest['n_best']} of {lowest['n']} people"
+    opening = f"None of {len(totals)} fits clearly suits most people; {leader['model']} leads ({evidence})."
     if chance > DECISIVE:
         opening = f"{leader['model']} wins among {len(totals)} fits ({evidence})."
-    else:
-        opening = (
-            f"None of {len(totals)} fits clearly suits most people; {leader['model']} leads ({evidence})."
-        )
     return f"{opening} {'It' if lowest['model'] == leader['model'] else lowest['model']} {by_bic}."
 
 
@@ -92,26 +85,20 @@ def _comparison(results: Results, page: Page, name: str, totals: pd.DataFrame) -
     yield page.table(totals, _TOTALS, "behaviour/comparison.tsv")
     yield from held_out(results, page, name)
     if len(selection):
-        yield Fold(
-            "Selection under each criterion", [page.table(selection, _CRITERIA, "behaviour/selection.tsv")]
-        )
+        table = page.table(selection, _CRITERIA, "behaviour/selection.tsv")
+        yield Fold("Selection under each criterion", [table])
     if len(ratios):
         remark = Remark(
             "Gains are summed over people, so a few people can carry a test. A nested model is tested "
             "against simulated agents who follow it, and has no p where they cannot be simulated."
         )
-        yield Fold(
-            "Tests of nested models", [page.table(ratios, RATIOS, "behaviour/likelihood_ratios.tsv"), remark]
-        )
+        table = page.table(ratios, RATIOS, "behaviour/likelihood_ratios.tsv")
+        yield Fold("Tests of nested models", [table, remark])
 
 
 def _figure(page: Page, name: str, totals: pd.DataFrame, selection: pd.DataFrame) -> Picture:
     excess = {key.upper(): totals[key] - totals[key].min() for key in ("bic", "aic")}
     criteria = charts.paired_bars(totals["model"], excess, "Sum over people, minus the lowest", (GREEN, RED))
-    caption = (
-        "How far each fit lies behind the best, which has no bar, and random-effects selection on "
-        "the Laplace log evidence."
-    )
-    return page.figure(
-        [criteria, charts.selection_bars(selection["model"], selection)], f"model comparison {name}", caption
-    )
+    caption = "How far each fit lies behind the best, which has no bar, and random-effects selection on "
+    panels = [criteria, charts.selection_bars(selection["model"], selection)]
+    return page.figure(panels, f"model comparison {name}", caption + "the Laplace log evidence.")

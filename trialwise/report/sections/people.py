@@ -200,7 +200,5 @@ def _shapes(matrix: str, shapes: dict[str, int]) -> dict[str, int]:
     names, values = read_matrix(matrix)
     low, size = values.min(axis=1, keepdims=True), np.ptp(values, axis=1, keepdims=True)
     letters = (np.rint(25 * (values - low) / np.where(size > 0, size, 1)) + ord("a")).astype(np.uint8)
-    return {
-        name: shapes.setdefault(own.tobytes().decode(), len(shapes))
-        for name, own in zip(names, letters, strict=True)
-    }
+    numbers = (shapes.setdefault(own.tobytes().decode(), len(shapes)) for own in letters)
+    return dict(zip(names, numbers, strict=True))

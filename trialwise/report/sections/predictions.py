@@ -32,10 +32,8 @@ def _outside(table: pd.DataFrame) -> str:
 def check_verdicts(results: Results) -> list[str]:
     table = results.table_or_empty("behaviour/checks.tsv")
     fits = groups(table.dropna(subset="simulated") if len(table) else table, "model")
-    said = [f"{_outside(own)} for {first['model']}" for first, own in fits]
-    return [f"In the predictive checks, people lie outside the agents' band in {listed(said, 6)}."] * bool(
-        said
-    )
+    said = listed((f"{_outside(own)} for {first['model']}" for first, own in fits), 6)
+    return [f"In the predictive checks, people lie outside the agents' band in {said}."] if said else []
 
 
 def checks(results: Results, page: Page) -> Iterator[Block]:
@@ -53,9 +51,8 @@ def checks(results: Results, page: Page) -> Iterator[Block]:
             panel = Panel(fit["model"] + by, f"Mean of {asked['value']}", rows=list(own["condition"]))
             y = range(len(own))
             panel.join("bar", (own["simulated_low"], own["simulated_high"]), (y, y), ORANGE, "Agents")
-            panels.append(
-                panel.add("tick", own["simulated"], y, ORANGE).add("point", own["observed"], y, INK, "People")
-            )
+            panel.add("tick", own["simulated"], y, ORANGE)
+            panels.append(panel.add("point", own["observed"], y, INK, "People"))
         caption = (
             "The mean over people, and the central 95% of that mean in simulated repeats of the study with "
             "their estimates. The band leaves out the uncertainty of those estimates."

@@ -43,12 +43,8 @@ def read_exclusions(results: Results) -> pd.DataFrame:
 def read_motion(results: Results) -> dict[str, Floats]:
     """Read each run's framewise displacement."""
     files = filter(results.has, map(results.layout.displacement, results.people))
-    tables = (results.table(file.as_posix()) for file in files)
-    return {
-        run: own
-        for table in tables
-        for run, own in samples(table, "framewise_displacement", "run_id").items()
-    }
+    tables = (samples(results.table(file.as_posix()), "framewise_displacement", "run_id") for file in files)
+    return {run: own for table in tables for run, own in table.items()}
 
 
 @kept
@@ -59,10 +55,8 @@ def read_runs(results: Results) -> pd.DataFrame:
     if moved := {run: (own[1:].mean(), own[1:].max()) for run, own in read_motion(results).items()}:
         runs = runs.join(pd.DataFrame(moved, ["fd_mean", "fd_max"]).T, on="run_id")
     lost = runs.filter(["n_spikes", "n_bad_volumes"]).sum(axis=1, min_count=1)
-    return runs.assign(
-        dropped=runs["n_not_finite"] + runs["n_constant"] + runs["n_dark"],
-        share_censored=100 * lost / runs["n_volumes"],
-    )
+    dropped = runs["n_not_finite"] + runs["n_constant"] + runs["n_dark"]
+    return runs.assign(dropped=dropped, share_censored=100 * lost / runs["n_volumes"])
 
 
 def quality(results: Results, page: Page) -> Iterator[Block]:

@@ -25,9 +25,7 @@ def recovery_verdicts(results: Results) -> list[str]:
             f"{span(known['spearman'])}. The weakest is {worst}."
         )
     by_bic = rows(matching(results.table_or_empty(CONFUSION), criterion="bic"))
-    if own := [
-        f"{row['share']:.0%} for {row['fitted']}" for row in by_bic if row["fitted"] == row["simulated"]
-    ]:
+    if own := [f"{it['share']:.0%} for {it['fitted']}" for it in by_bic if it["fitted"] == it["simulated"]]:
         lines.append(f"The share of agents for whom BIC picks their own model is {listed(own)}.")
     return lines
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from trialwise.expressions import parse
+from trialwise.expressions.expression import names_in, parse
 from trialwise.outputs import Results
 from trialwise.outputs.tables import groups, matching, rows
 from trialwise.report import charts
@@ -24,12 +24,10 @@ _CHANGE = headings("contrast roi count mean sem per scale_factor", mean="Mean (%
 
 def region_tests(page: Page, tests: pd.DataFrame) -> Table:
     """Show rows of roi_tests.tsv."""
-    dfs = [
-        ", ".join(map(shown, [row["df_numerator"]] * (row["t"] is None) + [row["df"]])) for row in rows(tests)
-    ]
+    pairs = ([row["df_numerator"]] * (row["t"] is None) + [row["df"]] for row in rows(tests))
     table = tests.assign(
         interval=intervals(tests),
-        dfs=dfs,
+        dfs=[", ".join(map(shown, pair)) for pair in pairs],
         F=tests["F"].where(tests["t"].isna()),
         one_tail=tests["tail"].where(tests["tail"].ne("both") & tests["t"].notna()),
     )
@@ -49,20 +47,13 @@ def regions(results: Results, page: Page) -> Iterator[Block]:
     origins = dict(zip(*(read_tests(results)[key] for key in ("test", "defined_by")), strict=True))
     for place, (first, values) in enumerate(groups(results.table_or_empty("group/roi_values.tsv"), "glm")):
         glm = first["glm"]
-        blocks: list[Block] = [
-            *_effects(results, page, glm, values),
-            Items(read_terms(results).meanings(glm)),
-        ]
+        blocks = [*_effects(results, page, glm, values), Items(read_terms(results).meanings(glm))]
         tests = matching(results.table_or_empty("group/roi_tests.tsv"), glm=glm)
-        for test, own in groups(
-            tests.assign(named=[origins.get(each, each) for each in tests.get("test", [])]), "named"
-        ):
+        tests = tests.assign(named=[origins.get(each, each) for each in tests.get("test", [])])
+        for test, own in groups(tests, "named"):
             table, name = region_tests(page, own), test["named"]
-            blocks.append(
-                table
-                if name == MEAN
-                else Fold(f"Test {name}", [*_by_term(results, page, own, values), table])
-            )
+            figures = _by_term(results, page, own, values)
+            blocks.append(table if name == MEAN else Fold(f"Test {name}", [*figures, table]))
         blocks += _effect_sizes(results, page, glm)
         yield Fold(glm, blocks, count(values["contrast"].nunique(), "contrast"), is_open=not place)
 
@@ -92,12 +83,14 @@ def _effects(results: Results, page: Page, glm: str, values: pd.DataFrame) -> It
         caption = f"Each contrast's mean over each region, on an axis of its own. {charts.DOTS}"
         yield page.figure(panels, f"regions {glm}", caption)
     events = results.designs.get(glm, {}).get("events", {})
+    weighed = [key for it in asked.values() for key in [it.get("across"), *names_in(*it.get("weights", ()))]]
     for term in dict.fromkeys(term for own in asked.values() for term in own["of"]):
         split = events.get(term.partition(".")[0], {}).get("split")
         if split and not wheres.keys() & alike.get(term, []):
+            column = max(split, key=weighed.count)
             yield Remark(
                 f"To see the cells of {term} on one axis, add a line for each to [glm.{glm}.contrasts]: "
-                f'NAME = {{ of = "{term}", where = "{split[0]} == VALUE" }}. These join the corrected family.'
+                f'NAME = {{ of = "{term}", where = "{column} == VALUE" }}. These join the corrected family.'
             )
 
 

@@ -39,9 +39,8 @@ def leading(outcomes: pd.DataFrame) -> pd.DataFrame:
     ]
     varies = tested.groupby("name")[list(_KEYS)].transform("nunique").gt(1).to_numpy()
     what = [" ".join(map(shown, compress(*each))) for each in zip(parts, varies, strict=True)]
-    return tested.assign(
-        p_led=tested.get("p_family", tested["p_holm"]).fillna(tested["p_holm"]).fillna(tested["p"]), what=what
-    )
+    adjusted = tested.get("p_family", tested["p_holm"]).fillna(tested["p_holm"])
+    return tested.assign(p_led=adjusted.fillna(tested["p"]), what=what)
 
 
 def result_name(row: Row) -> str:
@@ -65,9 +64,7 @@ def statistics(results: Results, page: Page) -> Iterator[Block]:
 def _statistic(row: Row) -> str:
     dfs = ", ".join(shown(row[key]) for key in ("df", "df_error") if row[key] is not None)
     name = f"{row['statistic_name']}({dfs})" if dfs else row["statistic_name"]
-    return (
-        "" if row["statistic"] is None else f"{name}\xa0=\xa0{shown(row['statistic'])}".replace(" ", "\xa0")
-    )
+    return "" if row["statistic"] is None else f"{name} = {shown(row['statistic'])}".replace(" ", "\xa0")
 
 
 def _results(page: Page, outcomes: pd.DataFrame) -> Iterator[Block]:
@@ -91,9 +88,8 @@ def _results(page: Page, outcomes: pd.DataFrame) -> Iterator[Block]:
         one_tail=outcomes["tail"].where(outcomes["tail"] != "both"),
         mark=outcomes["caveat"].map(caveats),
     )
-    yield page.table(
-        table, {key: title for key, title in _COLUMNS.items() if key not in hidden}, "group/statistics.tsv"
-    )
+    titles = {key: title for key, title in _COLUMNS.items() if key not in hidden}
+    yield page.table(table, titles, "group/statistics.tsv")
 
 
 def _figure(page: Page, name: str, asked: Row, values: pd.DataFrame, labels: dict[str, str]) -> Picture:
@@ -112,9 +108,8 @@ def _figure(page: Page, name: str, asked: Row, values: pd.DataFrame, labels: dic
         elif test == "line":
             wide = own.dropna(subset="x").pivot_table(index="participant_id", columns="x", values="y")
             x, gap = np.array(wide.columns, dtype=float), np.full((len(wide), 1), np.nan)
-            panel = Panel(
-                subset, f"Predictor of each value ({', '.join(map(shown, asked['weights']))})", value
-            )
+            predictors = ", ".join(map(shown, asked["weights"]))
+            panel = Panel(subset, f"Predictor of each value ({predictors})", value)
             panel.add("faint", np.append(x, np.nan), np.hstack([wide, gap]))
             panels.append(panel.add("line", x, wide.mean(), INK).add("diamond", x, wide.mean(), INK))
             caption = f"Each thin line is a person's {listed(asked['values'])}, and the thick one their mean."

@@ -30,9 +30,7 @@ def _verdict(first: Row, region: pd.DataFrame) -> str:
 
 
 def sweep_verdicts(results: Results) -> list[str]:
-    return [
-        _verdict(first, region) for first, region in groups(results.table_or_empty(_FILE), "sweep", "roi")
-    ]
+    return [_verdict(*region) for region in groups(results.table_or_empty(_FILE), "sweep", "roi")]
 
 
 def sweeps(results: Results, page: Page) -> Iterator[Block]:
@@ -60,9 +58,7 @@ def _figure(page: Page, first: Row, table: pd.DataFrame, unit: str) -> Picture:
         "t": ("t", "t", "t"),
         "r with the fitted regressor": ("correlation", "correlation_min", "correlation"),
     }
-    panels = [
-        _curve(*region, y, *columns) for region in groups(table, "roi") for y, columns in measures.items()
-    ]
+    panels = [_curve(*roi, y, *columns) for roi in groups(table, "roi") for y, columns in measures.items()]
     caption = (
         "The region's effect with its 95% interval, its t, and the regressor's mean correlation with the "
         "fitted one, down to the lowest person's. Fitted parameters are marked at their median."

@@ -25,9 +25,8 @@ def time_courses(results: Results, page: Page) -> Iterator[Block]:
         blocks: list[Block] = [_figure(page, *each) for each in groups(table, "modulator")]
         if len(tested := table.dropna(subset="p_corrected")):
             order = tested.assign(size=-tested["t"].abs()).sort_values(["p_corrected", "size"])
-            blocks.append(
-                page.table(order.drop_duplicates(["modulator", "roi", "bin"]).sort_index(), _PEAKS, _FILE)
-            )
+            best = order.drop_duplicates(["modulator", "roi", "bin"]).sort_index()
+            blocks.append(page.table(best, _PEAKS, _FILE))
         aside = f"around {settings.get('onset', settings['event'])}"
         aside += f", where {settings['where']}" if "where" in settings else ""
         yield Fold(first["name"], blocks, aside, not place)

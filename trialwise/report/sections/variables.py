@@ -61,19 +61,15 @@ def variables(results: Results, page: Page) -> Iterator[Block]:
         "is per unit of its modulator, so a person whose modulator hardly varies can get a very large "
         "slope."
     )
-    yield Fold(
-        "Size and spread of each variable", [page.table(summary, _COLUMNS, "sub-*/**/*_trials.tsv"), remark]
-    )
+    table = page.table(summary, _COLUMNS, "sub-*/**/*_trials.tsv")
+    yield Fold("Size and spread of each variable", [table, remark])
 
 
 def _traces(page: Page, values: pd.DataFrame, people: pd.Series) -> Picture:
     person = people[values.notna().any(axis=1)].iloc[0]
-    known = {
-        name: column.dropna() for name, column in values[people == person].iloc[:, :_MOST_TRACES].items()
-    }
     panels = [
-        Panel("", "Trial with a value", str(name)).add("line", np.arange(len(own)) + 1, own)
-        for name, own in known.items()
+        Panel("", "Trial with a value", str(name)).add("line", np.arange(own.count()) + 1, own.dropna())
+        for name, own in values[people == person].iloc[:, :_MOST_TRACES].items()
     ]
     cut = left_off(values.shape[1], _MOST_TRACES, "variables")
     return page.figure(panels, "variables", f"The variables of {person}, as an example, over all runs.{cut}")
@@ -87,6 +83,5 @@ def _correlations(page: Page, values: pd.DataFrame, people: pd.Series) -> Pictur
         f"two variables that correlate highly are hard to tell apart. {charts.CORRELATIONS}"
         + left_off(values.shape[1], _MOST_CORRELATED, "variables")
     )
-    return page.figure(
-        [charts.correlations(list(median.columns), median.to_numpy())], "variable correlations", caption
-    )
+    panel = charts.correlations(list(median.columns), median.to_numpy())
+    return page.figure([panel], "variable correlations", caption)
