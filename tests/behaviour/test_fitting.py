@@ -13,8 +13,10 @@ from scipy import optimize, special, stats
 from tests.behaviour.support import bandit_nll, bandit_person
 from trialwise.behaviour import (
     EstimationModel,
+    Likelihood,
     Parameter,
     Prior,
+    Softmax,
     Task,
     build_history,
     built_in_model,
@@ -196,3 +198,46 @@ def test_stacked_selections_are_separate_and_exact_for_two_models(n_people):
     assert_allclose(
         result.exceedance[..., 0], stats.beta.sf(0.5, *np.moveaxis(result.counts, -1, 0)), atol=1e-9
     )
+
+
+def test_starts_that_meet_go_on_as_one_but_close_optima_stay_apart():
+    def bowl(points, problems):
+        calls.append(len(points))
+        return 50 * (np.cosh(3 * (points - [0.3, 0.6])) ** 2).sum(axis=1)
+
+    calls, starts = [], spread_starts(20, 2, seed=0)
+    together = minimise(bowl, starts[None])
+    work = sum(calls)
+    apart = minimise(bowl, starts[:, None])
+    assert work < 0.8 * (sum(calls) - work)
+    assert together.values[0] == pytest.approx(apart.values.min(), abs=1e-7)
+
+    def wells(points, problems):
+        """The deeper well is 0.03 from the other, and the first start lies in the other."""
+        return np.minimum(1e5 * (points - 0.5) ** 2, 1e5 * (points - 0.53) ** 2 - 5)[:, 0]
+
+    found = minimise(wells, np.array([[[0.5], [0.1], [0.2], [0.9]]]))
+    assert found.points[0, 0] == pytest.approx(0.53)
+
+
+def test_contexts_of_any_lengths_add_up_whoever_else_is_in_the_batch():
+    model = LEARNER
+    layouts = [[60], [5, 30, 4, 6, 15], [1, 1, 1], [9, 10, 9]]
+    tables = [
+        bandit_person(seed, sum(sizes)).assign(context=np.repeat(np.arange(len(sizes)), sizes))
+        for seed, sizes in enumerate(layouts)
+    ]
+    histories = [build_history(model, table.assign(outcome=table["reward"])) for table in tables]
+    people, values = np.array([3, 1, 0, 2, 1]), np.random.default_rng(0).uniform(0, [1, 9], (5, 2))
+    for person, row, nll in zip(people, values, Likelihood(model, histories)(values, people), strict=True):
+        assert nll == pytest.approx(
+            sum(bandit_nll(own, *row) for _, own in tables[person].groupby("context"))
+        )
+        assert nll == Likelihood(model, [histories[person]])(row[None], np.array([0]))
+
+
+def test_a_choice_against_huge_odds_keeps_a_finite_likelihood():
+    odds = np.array([[0, 0, 0, 0], [5000, 5000, 1, -np.inf]])
+    with np.errstate(over="ignore"):
+        found = Softmax().log_density(np.array([0, 1, 1, 0]), odds)
+    assert found.tolist() == pytest.approx([-5000, 0, -np.log1p(np.exp(-1)), 0])

@@ -21,6 +21,7 @@ _LONGEST_MEDIAN_S = 30
 # wall, shows a search the way back.
 _SHORTEST_S, _WALL = 1e-4, 1e5
 _TIME_POINTS = 128
+_SIGNS = np.array([-1.0, 1.0])
 _counting = lru_cache(maxsize=8)(np.arange)
 
 
@@ -96,6 +97,11 @@ class Softmax(Response):
 
     def log_density(self, *values: Any) -> Any:
         choice, *arguments = values
+        if len(arguments) == 1 and len(odds := arguments[0]) == 2:
+            # The same with half the exponentials. Where one overflows, the 1 beside it counts for nothing.
+            against = (odds[0] - odds[1]) * _SIGNS.take(choice)
+            total = np.log(1 + np.exp(against))
+            return -(total if total.max() < np.inf else np.where(against > 700, against, total))
         return _log_shares(*arguments).take(choice * len(choice) + _counting(len(choice)))
 
     def draw(self, rng: np.random.Generator, *arguments: Any) -> Any:

@@ -39,6 +39,8 @@ class Cells:
     lines: list[int]
     joins: tuple[int, ...] = ()
     """The lines that repeat the header."""
+    is_plain: bool = False
+    """Whether it is a text table with its own participant_id, and so no log as a program saved it."""
 
     def take(self, rows: Sequence[int]) -> "Cells":
         """Return some of the rows, by position."""
@@ -49,9 +51,9 @@ class Cells:
 def read_cells(path: Path) -> Cells:
     """Read a spreadsheet, or split a text at tabs, semicolons or commas, from its header down."""
     places, rows, joins = read_rows(path)
-    columns = list(zip(*rows.values(), strict=False))
+    named = {name: [row[at] for row in rows.values()] for name, at in places.items()}
     return Cells(
-        path, {name: list(columns[at] if rows else ()) for name, at in places.items()}, list(rows), joins
+        path, named, list(rows), joins, "participant_id" in named and path.suffix.lower() not in SPREADSHEETS
     )
 
 
@@ -226,12 +228,12 @@ def _refuse_doubtful_points(path: Path, rows: Rows, separator: str) -> None:
 def _refuse_total(path: Path, rows: Rows, width: int) -> None:
     """A spreadsheet's row of totals would pass for one more trial or person."""
     if rows:
-        *others, (line, last) = rows.items()
+        line, last = next(reversed(rows.items()))
         for index, cell in enumerate(last):
             if (
                 cell.casefold() in _TOTALS
                 and "" in last[:width]
-                and all(row[index] != cell for _, row in others)
+                and sum(row[index] == cell for row in rows.values()) == 1
             ):
                 raise InputError(
                     f'{path}, line {line}: "{cell}" looks like a summary of the rows. Remove it.'

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from trialwise.bids.cells import SPREADSHEETS, Cells, read_cells, read_rows
+from trialwise.bids.cells import SPREADSHEETS, Cells, read_cells
 from trialwise.bids.names import BidsFile, join_entities, loosely, participant_id, respell
 from trialwise.bids.order import in_named_order
 from trialwise.bids.records import Dataset, Run
@@ -36,11 +37,6 @@ def logs_in(folder: Path) -> tuple[list[BidsFile], list[Note]]:
         if (first := found.setdefault(path.stem, path)) != path:
             notes.append(Note(path.name, f"Not read, since there is a {first.suffix} file of this name."))
     return [BidsFile(path, {}, "events") for path in found.values()], notes
-
-
-def is_plain_table(path: Path) -> bool:
-    """Whether a file is a text table with its own participant_id, and so no log as a program saved it."""
-    return path.suffix.lower() not in SPREADSHEETS and "participant_id" in read_rows(path)[0]
 
 
 def read_logs(
@@ -75,7 +71,7 @@ def read_logs(
             table = pooled.table.xs(index)
             assert isinstance(table, pd.DataFrame)
             table = _labelled_rows(path, table, [_COLUMNS[key] for key in keys], reading)
-            table["participant_id"] = table["participant_id"].map(_person).map(spelled[path])
+            table["participant_id"] = table["participant_id"].map(cache(_person)).map(spelled[path])
             for person, rows in table.groupby("participant_id", sort=True):
                 own, ordered = _into_runs(path, rows, keys, sort_by)
                 if sort_by is None:
@@ -100,7 +96,10 @@ def read_logs(
     by_run |= _logged_twice(every_run)
     found_runs = {person: _ranked(own, tasks, by_run) for person, own in sorted(runs.items())}
     dataset = Dataset(None, None, None, found_runs, by_run, (*pooled.notes, *notes, *remarks))
-    return dataset, {person: pd.concat(trials[person], ignore_index=True) for person in sorted(trials)}
+    is_plain = all(cells.is_plain for cells in tables)
+    return replace(dataset, is_plain=is_plain), {
+        person: pd.concat(trials[person], ignore_index=True) for person in sorted(trials)
+    }
 
 
 def _read_each(

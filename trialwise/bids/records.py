@@ -59,6 +59,8 @@ class Dataset:
     sidecars: tuple[Path, ...] = ()
     time_tables: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     """Each participant's scans.tsv and sessions.tsv files."""
+    is_plain: bool = False
+    """Whether its logs are plain tables, in the sense of `Cells.is_plain`."""
 
 
 @dataclass(frozen=True)

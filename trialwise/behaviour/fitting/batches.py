@@ -23,8 +23,8 @@ from trialwise.behaviour.models.base import Task
 from trialwise.behaviour.models.catalogue import find_model
 from trialwise.behaviour.models.learner import running
 
-# A batch costs a fixed amount per trial and iteration, so a small one wastes more than a worker gains.
-_PEOPLE_PER_BATCH = 100
+# A batch has a fixed cost like that of 150 people, so a small one wastes more than a worker gains.
+_PEOPLE_PER_BATCH = 400
 
 
 @dataclass(frozen=True)

@@ -92,12 +92,12 @@ def fit_hierarchical(
     prior = _Normal(
         basis @ (basis.T @ _logits(first)) @ pooling, pooling @ _logits(first).var(axis=0) + _HYPER_VARIANCE
     )
-    thorough = True
+    thorough, known = True, None
     for round_ in range(1, _MAX_ROUNDS + 1):
         objective = penalised(likelihood, prior.penalty)
         # Modes move little from round to round, so others are looked for only at first and at the end.
         starts = [points, to_points(prior.mean), *[first] * (round_ > 1)] if thorough else [points]
-        found = minimise(objective, np.stack(starts, axis=1), LOOSE)
+        found = minimise(objective, np.stack(starts, axis=1), LOOSE, known)
         points, modes = found.points, _logits(found.points)
         hessians = curvature(objective, points) / LOGIT_RANGE**2
         sizes, axes = np.linalg.eigh(hessians - np.diag(1 / prior.variance))
@@ -110,6 +110,7 @@ def fit_hierarchical(
         thorough = np.abs(changes).max(initial=0) < 2 * _TOLERANCE
         # A person who flips between two modes makes full steps cycle, so later steps are shorter.
         prior = prior.towards(target, share=min(1, _FULL_STEPS / round_))
+        known = (information + np.diag(1 / prior.variance)) * LOGIT_RANGE**2
     spread = np.sqrt(prior.variance + prior.mean.var(axis=0))
     quantiles = to_points(prior.mean.mean(axis=0) + np.array([[0], [-1.96], [1.96]]) * spread)
     median, low, high = natural(model, quantiles).tolist()

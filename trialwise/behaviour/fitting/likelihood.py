@@ -5,7 +5,8 @@ is in the batch.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from functools import cached_property, reduce
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from trialwise.behaviour.models.base import Model
 from trialwise.behaviour.models.learner import Learner, Trial, running, widened
 
 # Wider batches fall out of the processor's cache; narrower ones pay more for Python.
-_WIDTH = 6000
+_WIDTH = 16_000
 _TABLE_ENTRIES = 400_000
 
 
@@ -28,6 +29,15 @@ def stack_trials(arrays: Sequence[Any], fill: bool | None = None) -> Any:
         for person, array in enumerate(arrays):
             stacked[len(array) :, ..., person] = fill
     return stacked
+
+
+def _lanes(history: History) -> list[History]:
+    """Cut a history between episodes, into pieces no longer than its longest episode."""
+    ends, cuts = [*np.flatnonzero(history.starts).tolist(), len(history.rows)], [0]
+    longest = max(end - start for start, end in pairwise(ends))
+    for start, end in pairwise(ends):
+        cuts += [start] * (end - cuts[-1] > longest)
+    return [history.subset(slice(*span)) for span in pairwise([*cuts, None])]
 
 
 def _joined(items: Sequence[Any], n: int) -> Any:
@@ -45,7 +55,7 @@ class Likelihood:
     """
 
     def __init__(self, model: Model, histories: Sequence[History]) -> None:
-        self.model, self.n_people = model, len(histories)
+        self.model, self.n_people, self._histories = model, len(histories), histories
         entries = max(len(model.task.options), 1) * max(len(model.task.states), 1)
         self._width = min(_WIDTH, 1 + _TABLE_ENTRIES // entries)
         self._lengths = np.array([len(history.rows) for history in histories])
@@ -69,16 +79,27 @@ class Likelihood:
             unknown = np.isnan(outcome).reshape(len(outcome), -1, self.n_people).all(axis=1)
             self._untaught = self._skipped | unknown
 
+    @cached_property
+    def _side_by_side(self) -> tuple["Likelihood", Ints]:
+        """Episodes share nothing, so they can run at once, as if they were further people."""
+        # Once it has freed a block this large, glibc keeps the loop's temporaries and does not map them anew.
+        np.empty(1 << 21)
+        lanes = [_lanes(history) for history in self._histories]
+        return Likelihood(self.model, list(chain(*lanes))), np.cumsum([0, *map(len, lanes)])
+
     def __call__(self, values: Floats, people: Ints) -> Floats:
         """Return negative log-likelihoods; infinity where the model breaks down."""
-        parts = np.array_split(np.arange(len(people)), -(-len(people) // self._width))
-        return np.concatenate([self._nll(values[part], people[part]) for part in parts])
-
-    def _nll(self, values: Floats, people: Ints) -> Floats:
-        total = np.zeros(len(people))
+        cut, first = self._side_by_side
+        counts = np.diff(first)[people]
+        places, rows = np.nonzero(np.arange(counts.max())[:, None] < counts)
+        lanes, sums = first[people[rows]] + places, np.zeros(len(rows))
+        # A batch runs to the end of its longest lane, so those of half that length go into another.
+        ranks = np.log2(cut._lengths.max() / cut._lengths).astype(int)[lanes]
         with running(type(self.model)):
-            for term in self._terms(values, people):
-                total -= term
+            for alike in (np.flatnonzero(ranks == rank) for rank in np.unique(ranks)):
+                for at in np.array_split(alike, -(-len(alike) // self._width)):
+                    sums[at] = reduce(np.subtract, cut._terms(values[rows[at]], lanes[at]), sums[at])
+        total = np.bincount(rows, sums)
         return np.where(np.isfinite(total), total, np.inf)
 
     def terms(self, values: Floats, people: Ints) -> Floats:
@@ -89,21 +110,16 @@ class Likelihood:
     def _terms(self, values: Floats, people: Ints) -> Iterator[Floats]:
         """A narrow batch takes the densities of many trials in one call, which spares most of their cost."""
         n, size = len(people), max(1, self._width // len(people))
-        steps = (trial.forecasts for trial, _ in self._run(self._learner(values), people))
+        steps = ((trial.forecasts, trial._later) for trial, _ in self._run(self._learner(values), people))
         for start in range(0, self._lengths[people].max(), size):
-            stated, terms = list(islice(steps, size)), []
-            trials = slice(start, start + len(stated))
+            (stated, made), terms = zip(*islice(steps, size), strict=True), []
             for name, kind in self.model.distributions.items():
-                given = (self._after[key][trials].take(people, 1).ravel() for key in (name, *kind.times))
-                arguments = (_joined(own, n) for own in zip(*[step[name] for step in stated], strict=True))
-                term, counted = (
-                    kind.log_density(*given, *arguments).reshape(-1, n),
-                    self._counted[name][trials],
-                )
+                given = ([step[key] for step in made] for key in (name, *kind.times))
+                arguments = zip(*[step[name] for step in stated], strict=True)
+                term = kind.log_density(*(_joined(own, n) for own in (*given, *arguments))).reshape(-1, n)
+                counted = self._counted[name][start : start + len(stated)]
                 terms.append(term if counted.all() else np.where(counted.take(people, 1), term, 0))
-            yield from (
-                terms[0] if len(terms) == 1 else (term[t] for t in range(len(stated)) for term in terms)
-            )
+            yield from terms[0] if len(terms) == 1 else chain(*zip(*terms, strict=True))
 
     def trace(self, values: Floats) -> list[tuple[dict[str, Floats], dict[str, Floats]]]:
         """Return each person's expected responses and variables, trial by trial, under their `values`."""

@@ -195,21 +195,18 @@ def _split(plan: Plan, model: Model, person: str, table: pd.DataFrame) -> list[P
     whole = make_part(plan, model, person, None, table)
     if not plan.apart:
         return [whole]
-    levels = table["by"].iloc[whole.whole.rows]
-    if levels.isna().any():
+    by = table["by"].to_numpy(dtype=object)
+    if pd.isna(levels := by[whole.whole.rows]).any():
         raise InputError(
             "`by` is missing on a trial with a response. Fill it in, or leave such rows out with `trials`."
         )
-    if model.feedback and (levels.groupby(whole.whole.episodes).nunique() > 1).any():
+    if model.feedback and (levels != np.roll(levels, 1))[~whole.whole.starts].any():
         raise InputError(
             "learning carries on from one level of `by` into another, so the levels cannot be fitted apart. "
             "If people start afresh at each level, set `reset` or the input `context`. If they do not, name "
             'the parameters that differ between levels, as in vary = ["alpha"].'
         )
-    return [
-        make_part(plan, model, person, level, table[table["by"] == level])
-        for level in in_order(labels(levels))
-    ]
+    return [make_part(plan, model, person, level, table[by == level]) for level in in_order(levels)]
 
 
 def make_part(plan: Plan, model: Model, person: str, level: str | None, table: pd.DataFrame) -> Part:

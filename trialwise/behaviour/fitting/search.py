@@ -24,6 +24,11 @@ _GRADIENT_STEP = 2e-8
 _SLOPE_PER_GAIN = 1e5
 TIGHT, LOOSE = 1e-8, 1e-6
 CURVATURE_STEP = 1e-4
+# A start has joined a better one when its next step ends this near to it: as a share of each range, and in
+# standard errors by its own curvature. Both would find the same optimum, so only the better one goes on.
+_NEAR, _NEAR_ERRORS, _LEADERS = 0.05, 4, 20
+# So few all go on: they cost little, and at a kink the curvature depends on just where the best one ends.
+_FEW_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,20 @@ def spread_starts(n: int, n_parameters: int, seed: int) -> Floats:
     return np.vstack([np.full((1, n_parameters), 0.5), (strata + 0.5) / max(n - 1, 1)])
 
 
-def minimise(objective: Objective, starts: Floats, tolerance: float = TIGHT) -> Minima:
-    """Search the unit cube from `starts`, of shape (problems, starts, parameters)."""
+def minimise(
+    objective: Objective, starts: Floats, tolerance: float = TIGHT, known: Floats | None = None
+) -> Minima:
+    """Search the unit cube from `starts`, of shape (problems, starts, parameters).
+
+    Where the Hessian at each problem's first start is roughly `known`, that start needs only a few steps.
+    """
     n_problems, n_starts, size = starts.shape
     problems = np.repeat(np.arange(n_problems), n_starts)
     x = starts.reshape(len(problems), size).copy()
     f, g = _value_and_gradient(objective, x, problems)
     hessian = np.eye(size) * (1 + np.linalg.norm(g, axis=1) / _FIRST_RADIUS)[:, None, None]
+    if known is not None:
+        hessian[::n_starts] = known
     radius = np.full(len(x), _FIRST_RADIUS)
     live = np.flatnonzero(np.isfinite(f) & (size > 0))
     for _ in range(_MAX_ITERATIONS):
@@ -58,6 +70,15 @@ def minimise(objective: Objective, starts: Floats, tolerance: float = TIGHT) -> 
         free_slope = np.abs(np.clip(here - slope, 0, 1) - here).max(axis=1, initial=0)
         going = (promised > tolerance) | (free_slope > _SLOPE_PER_GAIN * tolerance)
         going &= radius[live] > _SMALLEST_RADIUS
+        if n_starts > _FEW_STARTS:
+            # A start that has stalled, as at a kink, leads no other.
+            ranked = np.where(radius > _SMALLEST_RADIUS, f, np.inf)
+            leaders = ranked.reshape(-1, n_starts).argsort(axis=1)[problems[live], :_LEADERS]
+            leaders += n_starts * problems[live, None]
+            gaps = x[leaders] - (here + step)[:, None]
+            near = (np.abs(gaps) < _NEAR).all(axis=2) & (ranked[leaders] < (f[live] - promised)[:, None])
+            joined = (near & (((gaps @ hessian[live]) * gaps).sum(axis=2) < _NEAR_ERRORS**2)).any(axis=1)
+            f[live[joined]], going[joined] = np.inf, False
         live, step, promised = live[going], step[going], promised[going]
         if not live.size:
             break

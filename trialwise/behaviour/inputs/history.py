@@ -35,7 +35,7 @@ class History:
     def starts(self) -> Bools:
         return np.asarray(np.diff(self.episodes, prepend=-1) != 0)
 
-    def subset(self, keep: Bools | Ints) -> "History":
+    def subset(self, keep: Bools | Ints | slice) -> "History":
         inputs = {name: values[keep] for name, values in self.inputs.items()}
         return History(self.rows[keep], self.episodes[keep], self.scored[keep], inputs, self.skipped[keep])
 
@@ -83,7 +83,7 @@ def build_history(model: Model, table: pd.DataFrame, learn_without_response: boo
     observes = bool(model.observes or learn_without_response or not model.responses)
     keep = np.any([np.zeros(len(table)), *(pd.notna(table[name].array) for name in model.responses)], axis=0)
     if observes and model.feedback:
-        keep = keep | table[model.feedback[0]].notna().to_numpy()
+        keep = keep | pd.notna(table[model.feedback[0]].array)
     elif not model.responses:
         keep = table[cues].notna().all(axis=1).to_numpy()
     rows, table = np.flatnonzero(keep), table if keep.all() else table[keep]
@@ -93,7 +93,7 @@ def build_history(model: Model, table: pd.DataFrame, learn_without_response: boo
             "Is participant_id right, and does `trials` select one row per trial?"
         )
     for name in cues:
-        if (missing := table[name].isna().to_numpy()).any():
+        if (missing := pd.isna(table[name].array)).any():
             raise InputError(
                 f"the input {name} is missing on trial {rows[missing][0] + 1}, which counts or teaches. "
                 "Fill it in, or leave such rows out with `trials`."
@@ -118,7 +118,9 @@ def build_history(model: Model, table: pd.DataFrame, learn_without_response: boo
                 kind.check(*(inputs[key][counted] for key in (name, *kind.times)))
     for name in () if observes else model.choices:
         skipped |= inputs[name] < 0
-    episodes = table.groupby(keys, sort=False).ngroup().to_numpy() if keys else np.zeros(len(rows), dtype=int)
+    episodes = np.zeros(len(rows), dtype=int)
+    for name in keys:
+        episodes = pd.factorize(episodes * len(rows) + pd.factorize(table[name].array)[0])[0]
     history = History(rows, episodes, scored, inputs, skipped).subset(np.argsort(episodes, kind="stable"))
     with running(type(model)):
         model.check(inputs)
@@ -128,7 +130,7 @@ def build_history(model: Model, table: pd.DataFrame, learn_without_response: boo
 def positions(names: Sequence[str | None], known: Sequence[str], what: str) -> Ints:
     """Return where each label stands among the `known` ones, and -1 for None."""
     places = {None: -1} | {name: place for place, name in enumerate(known)}
-    if unknown := [name for name in names if name not in places]:
+    if unknown := [name for name in dict.fromkeys(names) if name not in places]:
         raise InputError(
             f'"{unknown[0]}" is not among the {what} ({", ".join(known)}). '
             "List it in [data] missing if it marks a missed trial, or else add it to them."

@@ -81,8 +81,7 @@ def _scale_notes(plan: Plan, model: Model, pooled: pd.DataFrame) -> Iterator[Not
         return
     # Without a stated `scale`, the first value comes from the data, and these two faults do not arise.
     start, is_fixed = f"behaviour.fixed: values start at {first:g}, but", "initial_value" in plan.fixed
-    tables = (own.reset_index(drop=True) for _, own in pooled.groupby("participant"))
-    if model.on_scale and (usual := other_start(tables, model.on_scale[0], first, high - low)) is not None:
+    if model.on_scale and (usual := other_start(pooled, model.on_scale[0], first, high - low)) is not None:
         doubt = f"the median first estimate is {usual:.3g}."
         if plan.scale and not is_fixed:
             raise InputError(f"{start} {doubt} {_SET_START}")
@@ -92,8 +91,10 @@ def _scale_notes(plan: Plan, model: Model, pooled: pd.DataFrame) -> Iterator[Not
     side = crowded_side(outcomes.to_numpy(), first) if model.choices and plan.scale else None
     if side is not None and abs(side - first).min() > (side.max() - side.min()) / 2:
         raise InputError(f"{start} nearly all outcomes lie far to one side of that. {_SET_START}")
-    ends = outcomes.groupby("participant").agg(["min", "max"]).query("`min` < `max`")
-    if model.choices and (apart := list(ends.index[(ends["min"] > first) | (ends["max"] < first)])):
+    ends = outcomes.groupby("participant").agg(["min", "max"])
+    if model.choices and (
+        apart := [name for name, a, b in ends.itertuples() if a < b and not a <= first <= b]
+    ):
         message = (
             f"Values start at {first:g}, but all outcomes of {first_few(apart, 5)} lie on one side of that."
         )

@@ -1,7 +1,9 @@
 """Evaluates a fit's expressions over one person's trials."""
 
 import re
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from trialwise.behaviour.inputs.task import labels
@@ -17,7 +19,7 @@ def _evaluate(key: str, text: str, person: str, trials: pd.DataFrame) -> pd.Seri
 
 def input_table(plan: Plan, person: str, trials: pd.DataFrame) -> pd.DataFrame:
     """Evaluate the inputs over all rows, and keep the rows that are trials."""
-    table = pd.DataFrame(index=trials.index)
+    table: dict[str, Any] = {}
     for name, texts in plan.inputs.items():
         place = plan.place_of(f"inputs.{name}")
         if isinstance(texts, str):
@@ -39,16 +41,14 @@ def input_table(plan: Plan, person: str, trials: pd.DataFrame) -> pd.DataFrame:
     if plan.held_out:
         folds = "run_id" if plan.held_out == "run" else plan.held_out
         table["fold"] = _evaluate("behaviour.held_out", folds, person, trials)
-    if plan.trials:
-        with located(f"{plan.place_of('trials')}, {person}"):
-            table = table[parse(plan.trials).select(trials)]
+    with located(f"{plan.place_of('trials')}, {person}"):
+        chosen = parse(plan.trials).select(trials) if plan.trials else slice(None)
     if plan.reset != "never":
         blocks = "run_id" if plan.reset == "run" else plan.reset
         marks = _evaluate(plan.place_of("reset"), blocks, person, trials)
         # A row that is no trial may mark a change too, and a missing mark is no change.
-        codes = pd.Series(pd.factorize(marks.ffill().bfill())[0], trials.index)
-        table = table.assign(block=(codes != codes.shift()).cumsum().loc[table.index])
-    return table
+        table["block"] = np.diff(pd.factorize(marks.ffill().bfill())[0], prepend=-2).astype(bool).cumsum()
+    return pd.DataFrame(table, trials.index)[chosen]
 
 
 def _listed(text: str | None) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def label(value: object) -> str:
 
 def labels(column: pd.Series) -> list[str | None]:
     """Label each cell; a missing one gives None."""
-    codes, distinct = pd.factorize(column)
+    codes, distinct = pd.factorize(column.array)
     return list(np.array([*map(label, distinct), None], dtype=object)[codes])
 
 
@@ -47,8 +47,9 @@ def in_order(names: Iterable[str | None]) -> tuple[str, ...]:
 
 def numbers(column: pd.Series) -> Floats:
     """Return an input as numbers, with NaN where it is missing."""
-    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    if (wrong := ~np.isfinite(values) & column.notna().to_numpy()).any():
+    parsed = column if column.dtype == float else pd.to_numeric(column, errors="coerce")
+    values = parsed.to_numpy(dtype=float, na_value=np.nan)
+    if (wrong := ~np.isfinite(values) & pd.notna(column.array)).any():
         raise InputError(
             f'the input {column.name} must be a number, but holds "{column[wrong].iloc[0]}". '
             "List that value in [data] missing, or turn it into a number with where()."
@@ -71,25 +72,25 @@ def describe_task(
     for name in kind.choices:
         first = name == kind.choices[0]
         stated = kind.distributions[name].options or (options if first else None)
-        found[name] = _options(name, stated or in_order([*labels(trials[name]), *shown * first]))
-    own = [answered(kind, table) for table in tables]
-    task = replace(
-        Task(scale) if scale else _find_scale(kind, own),
-        states=states,
-        sizes={name: _size(pd.concat(own)[name]) for name in kind.sized if name in trials},
-    )
+        found[name] = _options(
+            name, stated or in_order([*labels(trials[name].drop_duplicates()), *shown * first])
+        )
+    task = Task(scale) if scale else _find_scale(kind, [answered(kind, table) for table in tables])
+    sizes = {name: _size(answered(kind, trials)[name]) for name in kind.sized if name in trials}
+    task = replace(task, states=states, sizes=sizes)
     if not found:
         return task
     by_context = "context" in trials and "offered" not in trials
-    chosen = labels(trials[kind.choices[0]])
-    offered = _options_by_context(labels(trials["context"]), chosen) if by_context else {}
+    offered = (
+        _options_by_context(labels(trials["context"]), labels(trials[kind.choices[0]])) if by_context else {}
+    )
     return replace(task, options=found.pop(kind.choices[0]), later_options=found, offered=offered)
 
 
 def answered(kind: type[Model], table: pd.DataFrame) -> pd.DataFrame:
     """Keep the trials that have a response or, if the model has none, an outcome or else a cue."""
     names = list(kind.responses or kind.feedback[:1] or kind.cues[:1])
-    kept = np.any([table[name].notna().to_numpy() for name in names], axis=0)
+    kept = np.any([pd.notna(table[name].array) for name in names], axis=0)
     return table if not names or kept.all() else table[kept]
 
 
@@ -127,30 +128,31 @@ def _find_scale(kind: type[Model], tables: Sequence[pd.DataFrame]) -> Task:
         values: Floats = np.concatenate([numbers(table[name].explode()) for name in names])
         return values[~np.isnan(values)]
 
-    values = ordinary_values([values_in(table) for table in tables])
+    values = ordinary_values(people := [values_in(table) for table in tables])
     if not values.size or values.min() == values.max():
         if not outcomes:
             return Task(from_cues=True)
         raise InputError(f"{' and '.join(names)} never varies. Check that input, or state its `scale`.")
     task = Task(scale_of(values), from_cues=not outcomes)
     if kind.on_scale:
-        return replace(task, start=other_start(tables, kind.on_scale[0], task.middle, task.span))
+        return replace(
+            task,
+            start=other_start(pd.concat(dict(enumerate(tables))), kind.on_scale[0], task.middle, task.span),
+        )
     if not (kind.choices and kind.feedback):
         return task
-    trials = pd.concat(tables)
-    contexts = (
-        [values_in(rows) for _, rows in trials.groupby("context", sort=False)] if "context" in trials else []
-    )
+    by_context = pd.concat(tables).groupby("context", sort=False) if "context" in tables[0] else ()
     # The stakes may differ between contexts, or between groups of people.
-    for parts in (contexts, map(values_in, tables)):
-        task = with_neutral_start(task, values, [own[np.isin(own, values)] for own in parts])
+    distinct = np.unique(values)
+    for parts in ([values_in(rows) for _, rows in by_context], people):
+        task = with_neutral_start(task, values, [own[np.isin(own, distinct)] for own in parts])
     return task
 
 
-def other_start(tables: Iterable[pd.DataFrame], response: str, start: float, span: float) -> float | None:
-    """Return the median of people's first estimates, if they clearly do not begin at `start`."""
-    pooled = pd.concat(dict(enumerate(tables)), names=["person", "row"])
-    first = pooled.groupby(["person", *pooled.columns.intersection(["context", "block"])]).head(1)
+def other_start(pooled: pd.DataFrame, response: str, start: float, span: float) -> float | None:
+    """Return the median first estimate, if people (the index's first level) clearly begin elsewhere."""
+    keys = [pooled[name] for name in ("context", "block") if name in pooled]
+    first = pooled.groupby([pooled.index.get_level_values(0), *keys]).head(1)
     if len(stated := numbers(first[response].dropna())) < _FEWEST_FIRST:
         return None
     low, median, high = np.quantile(stated, [0.25, 0.5, 0.75])
@@ -180,8 +182,8 @@ def question_offers(task: Task, tables: Mapping[str, pd.DataFrame], stated: bool
     if "offered" in trials:
         return []
     chosen = pd.Series(labels(trials["choice"]), trials.index, object)
-    contexts = labels(trials["context"]) if "context" in trials else [""] * len(trials)
-    for context, own in chosen.groupby(np.array(contexts, dtype=str)):
+    contexts = np.array(labels(trials["context"]), dtype=str) if "context" in trials else None
+    for context, own in [("", chosen)] if contexts is None else chosen.groupby(contexts):
         n = len(task.offered.get(str(context), ())) or chosen.nunique()
         if (most := (counts := own.groupby("person").nunique()).max()) < n:
             place = f' in the context "{context}"' if context else ""

@@ -1,14 +1,13 @@
 """What people did, beside what the model expects and what its agents do."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from trialwise.arrays import Floats, Trials
 from trialwise.behaviour.fitting.likelihood import Likelihood
-from trialwise.behaviour.fitting.problems import Part, Problem
+from trialwise.behaviour.fitting.problems import Problem
 from trialwise.behaviour.fitting.solutions import Solution
 from trialwise.behaviour.inputs.task import labels
 from trialwise.behaviour.plan import RecoveryPlan
@@ -54,11 +53,7 @@ def _tables(solution: Solution, trials: Trials, settings: RecoveryPlan, seed: in
         rng = np.random.default_rng(seed)
         agents = simulate(problem, parts, np.repeat(values, repeats, axis=0), trials, settings, rng)
         responses = agents.responses[name].reshape(-1, len(values), repeats)
-    rows = pd.concat(
-        table
-        for place, (part, (forecast, _)) in enumerate(zip(problem.parts, traces, strict=True))
-        for table in _rows(problem, part, forecast[name], None if responses is None else responses[:, place])
-    ).reset_index(drop=True)
+    rows = _rows(problem, [forecast[name] for forecast, _ in traces], responses)
     model, predicted = problem.model, rows["predicted"].dropna()
     low, high = (0, 1) if name in model.choices else model.task.scale
     if name not in (*model.choices, *model.on_scale):
@@ -72,27 +67,34 @@ def _tables(solution: Solution, trials: Trials, settings: RecoveryPlan, seed: in
     return tables
 
 
-def _rows(problem: Problem, part: Part, forecast: Floats, responses: Floats | None) -> Iterator[pd.DataFrame]:
+def _rows(problem: Problem, forecasts: Sequence[Floats], responses: Floats | None) -> pd.DataFrame:
     """One row per trial with a response and, in a choice task, per option on offer."""
-    history, model = part.whole, problem.model
-    context = np.array(labels(part.table["context"].iloc[history.rows])) if "context" in part.table else None
+    model, parts = problem.model, problem.parts
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    sizes = [len(part.table) for part in parts]
+    owner, firsts = np.repeat(np.arange(len(parts)), sizes), np.cumsum([0, *sizes[:-1]])
+    places = np.concatenate([first + part.whole.rows for first, part in zip(firsts, parts, strict=True)])
     # Missed trials keep their number, so that a trial is the same trial for everyone.
-    keys = [part.table[name] for name in ("context", "block") if name in part.table]
-    number = part.table.groupby(keys).cumcount().to_numpy() if keys else np.arange(len(part.table))
-    base = {"person": part.person, "context": context, "trial": number[history.rows].astype(int) + 1}
-    drawn = None if responses is None else responses[np.argsort(np.argsort(history.rows))]
-    observed, counted = history.inputs[model.response], history.counted(model, model.response)
-
-    def rows(option: str | None, own: Any, predicted: Floats, made: Any) -> pd.DataFrame:
-        agents = np.nan if drawn is None else made.mean(axis=1)
-        return pd.DataFrame(base).assign(option=option, observed=own, predicted=predicted, simulated=agents)
-
-    if model.response not in model.choices:
-        yield rows(None, observed, forecast, drawn)[counted]
-        return
-    for place in np.flatnonzero((offered := history.inputs["offered"]).any(axis=0)):
-        table = rows(model.task.options[place], (observed == place) * 1.0, forecast[:, place], drawn == place)
-        yield table[offered[:, place] & counted]
+    keys = [table[name] for name in ("context", "block") if name in table]
+    number = table.groupby([owner, *keys]).cumcount().to_numpy()[places].astype(int) + 1
+    observed = np.concatenate([part.whole.inputs[model.response] for part in parts])[:, None]
+    keep = np.concatenate([part.whole.counted(model, model.response) for part in parts])[:, None]
+    drawn = np.full(observed.shape, np.nan)
+    if responses is not None:
+        timed = np.concatenate([np.argsort(np.argsort(part.whole.rows)) for part in parts])
+        drawn = responses[timed, owner[places]]
+    made, options = drawn[:, None], model.task.options if model.response in model.choices else [None]
+    if model.response in model.choices:
+        each = np.arange(len(options))
+        observed, made = (observed == each) * 1.0, made if responses is None else made == each[:, None]
+        keep = keep & np.concatenate([part.whole.inputs["offered"] for part in parts])
+    trial, option = np.nonzero(keep)
+    contexts = pd.Categorical(labels(table["context"]) if "context" in table else [None] * len(table))
+    series = np.broadcast_arrays(observed, np.concatenate(forecasts).reshape(keep.shape), made.mean(axis=2))
+    people = pd.factorize(np.array([part.person for part in parts]))[0][owner]
+    rows = pd.DataFrame({key: own[keep] for key, own in zip(_SERIES, series, strict=True)})
+    rows = rows.assign(person=people[places[trial]], context=contexts[places[trial]], trial=number[trial])
+    return rows.assign(option=pd.Categorical(options)[option])
 
 
 def _average(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -36,11 +36,15 @@ class Simulated:
 
     def table(self, agent: int, part: Part, inputs: pd.DataFrame) -> pd.DataFrame:
         """Return `inputs` with those of the agent who went through `part`. Missed trials stay missed."""
-        index, table = part.table.index[np.sort(part.whole.rows)], inputs.copy()
-        for name, values in self.inputs.items():
-            column = pd.Series(values[: len(index), agent], index)
-            table[name] = column[part.table.loc[index, name].notna()] if name in self.responses else column
-        return table
+        rows = np.sort(part.whole.rows)
+        made = {
+            name: pd.Series(own[: len(rows), agent], part.table.index[rows])
+            for name, own in self.inputs.items()
+        }
+        for name in self.responses:
+            if (missed := pd.isna(part.table[name].array)[rows]).any():
+                made[name] = made[name][~missed]
+        return inputs.assign(**made)
 
 
 def simulate(

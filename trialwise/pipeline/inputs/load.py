@@ -12,7 +12,6 @@ import pandas as pd
 from trialwise.arrays import Trials
 from trialwise.bids import Dataset, Run, Scan, read_json
 from trialwise.bids.images import OWN_SPACES
-from trialwise.bids.logs import is_plain_table
 from trialwise.bids.order import order_runs
 from trialwise.bids.people import Covariates, read_covariates
 from trialwise.errors import InputError, Note, located
@@ -109,7 +108,7 @@ def load_inputs(source: Path, analysis: Analysis, images: bool) -> Inputs:
     for scan in (scan for own in scans.values() for scan in own):
         files += filter(None, (*scan.series_files, scan.run.mask, *scan.confound_files))
     # Events files and tables that were put together for trialwise are copied whole.
-    shared = own_columns if logged is None or (source.is_file() and is_plain_table(source)) else _STRUCTURE
+    shared = own_columns if logged is None or (source.is_file() and dataset.is_plain) else _STRUCTURE
     return Inputs(
         _name(source),
         dataset.task,
