@@ -10,11 +10,21 @@ from scipy import stats
 from scipy.special import expit
 
 from tests.behaviour.support import run_model
-from trialwise.behaviour import BUILT_IN_MODELS, LogNormal, Task, Wiener
+from trialwise.behaviour import (
+    BUILT_IN_MODELS,
+    LogNormal,
+    Task,
+    Wiener,
+    build_history,
+    built_in_model,
+    describe_task,
+    fit_likelihood,
+    fit_posterior,
+)
 from trialwise.errors import InputError
 from trialwise.report.methods.learning import _MODELS
 from trialwise.report.methods.references import references
-from trialwise.simulate.tasks import TASKS
+from trialwise.simulate.tasks import TASKS, simulate_task
 
 BINARY = Task(options=("0", "1"))
 PAIR = {"choice": ["A", "A", "B"], "outcome": [1, 0, 1], "forgone": [0, 1, None]}
@@ -236,3 +246,15 @@ def test_the_log_normal_density():
     assert LogNormal().log_density(0.7, -0.2, 0.4) == pytest.approx(
         stats.lognorm.logpdf(0.7, 0.4, scale=math.exp(-0.2))
     )
+
+
+@pytest.mark.parametrize("name", ["prospect", "ambiguity"])
+def test_pence_and_pounds_give_the_same_estimates_and_evidence(name):
+    table, found = simulate_task(name, 1, 40).trials, []
+    kind = built_in_model(name, table)
+    for unit in (1, 100):
+        own = table.assign(**table.filter(["gain", "loss", "certain", "amount", "safe"]) * unit)
+        model = kind(describe_task(kind, [own]))
+        fits = fit_likelihood(model, histories := [build_history(model, own)], starts=2)
+        found.append([*fit_posterior(model, histories, fits, starts=2)[0].values, fits[0].log_evidence])
+    assert_allclose(*found, rtol=1e-3)

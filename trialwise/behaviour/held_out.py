@@ -81,12 +81,5 @@ def held_out_tables(
 
 def _summary(nll: pd.DataFrame) -> pd.DataFrame:
     behind = nll.sub(nll[nll.sum().idxmin()], axis=0)
-    best = nll.eq(nll.min(axis=1), axis=0).sum()
-    columns = {
-        "n": len(nll),
-        "nll": nll.sum(),
-        "difference": behind.mean(),
-        "se": behind.sem(),
-        "n_best": best,
-    }
-    return pd.DataFrame(columns).rename_axis("model").reset_index()
+    table = pd.DataFrame({"n": len(nll), "nll": nll.sum(), "difference": behind.mean(), "se": behind.sem()})
+    return table.assign(n_best=nll.eq(nll.min(axis=1), axis=0).sum()).rename_axis("model").reset_index()

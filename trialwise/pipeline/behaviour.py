@@ -64,10 +64,10 @@ def steps(job: Job) -> None:
         job.run(saving("tables", {f"behaviour/{stem}.tsv": table for stem, table in tables.items()}))
         curves = fitted.solutions, fitted.trials, job.analysis.recover.plan, job.analysis.seed
         key = curve_inputs(*curves), user_code.files_read()
-        job.run(Step("curves", _write_curves, Keyed(partial(curve_tables, *curves), key)))
+        job.run(Step("curves", _write_tables, Keyed(partial(curve_tables, *curves), key)))
         if checks := _checks(job):
-            made = Keyed(partial(check_table, checks, *curves), (key, checks, fitted.trials))
-            job.run(Step("checks", _write_checks, made), "Predictive checks")
+            made = Keyed(lambda: {"checks": check_table(checks, *curves)}, (key, checks, fitted.trials))
+            job.run(Step("checks", _write_tables, made), "Predictive checks")
     if fitted.terms and (pooled := [item for item in fitted.solutions if item.population]):
         job.run(Step("population", _write_population, Keyed(pooled, refit_inputs(pooled)), fitted.terms))
     if (ratios := fitted.compared.get("likelihood_ratios")) is not None:
@@ -98,10 +98,6 @@ def _write_population(output: Output, solutions: Sequence[Solution], terms: Term
     output.note(*notes)
 
 
-def _write_curves(output: Output, tables: Callable[[], Mapping[str, pd.DataFrame]]) -> None:
+def _write_tables(output: Output, tables: Callable[[], Mapping[str, pd.DataFrame]]) -> None:
     for stem, table in tables().items():
         output.save(f"behaviour/{stem}.tsv", table)
-
-
-def _write_checks(output: Output, table: Callable[[], pd.DataFrame]) -> None:
-    output.save("behaviour/checks.tsv", table())

@@ -194,11 +194,11 @@ TASKS: Mapping[str, tuple[_Task, Ranges]] = {
     ),
     "prospect": (
         _Task(140, "choice gain loss certain", _gambles, scale=None),
-        {"rho": (0.6, 1.1), "loss_aversion": (1, 3), "beta": (0.5, 2)},
+        {"rho": (0.6, 1.1), "loss_aversion": (1, 3), "beta": (8, 30)},
     ),
     "ambiguity": (
         _Task(180, "choice amount probability ambiguity safe", _lotteries, scale=None),
-        {"rho": (0.4, 1), "ambiguity_aversion": (0, 1), "beta": (1, 3)},
+        {"rho": (0.4, 1), "ambiguity_aversion": (0, 1), "beta": (7, 21)},
     ),
     "hyperbolic": (_DELAYS, {"k": (0.003, 0.05), "beta": (0.1, 0.8)}),
     "exponential": (_DELAYS, {"k": (0.002, 0.025), "beta": (0.1, 0.8)}),

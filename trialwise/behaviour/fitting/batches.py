@@ -75,7 +75,7 @@ class Batch:
 
 
 RunBatches = Callable[[Sequence[Batch], str], Sequence[BatchResult]]
-"""Takes distinct batches and a title for their progress, and returns their results in order."""
+"""Takes batches and a title for their progress, and returns their results in order."""
 
 
 def run_serially(batches: Sequence[Batch], title: str) -> list[BatchResult]:

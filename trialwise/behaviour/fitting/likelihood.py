@@ -14,7 +14,7 @@ import numpy as np
 from trialwise.arrays import Floats, Ints
 from trialwise.behaviour.inputs.history import History
 from trialwise.behaviour.models.base import Model
-from trialwise.behaviour.models.learner import Learner, Trial, running, widened
+from trialwise.behaviour.models.learner import Learner, Trial, frozen, running, widened
 
 # Wider batches fall out of the processor's cache; narrower ones pay more for Python.
 _WIDTH = 16_000
@@ -70,9 +70,7 @@ class Likelihood:
         later = (*model.response_inputs, *model.feedback)
         self._after = {name: inputs.pop(name) for name in later if name in inputs}
         # A mask that is true throughout, as `offered` mostly is, need not be looked up on each trial.
-        self._always = {
-            key: own.shape[1:-1] for key, own in inputs.items() if own.dtype == bool and own.all()
-        }
+        self._always = {name: own for name, own in inputs.items() if own.dtype == bool and own.all()}
         self._before = {name: values for name, values in inputs.items() if name not in self._always}
         self._untaught = self._skipped = stack_trials([history.skipped for history in histories], fill=False)
         if model.feedback and (outcome := self._after.get(model.feedback[0])) is not None:
@@ -110,7 +108,7 @@ class Likelihood:
     def _terms(self, values: Floats, people: Ints) -> Iterator[Floats]:
         """A narrow batch takes the densities of many trials in one call, which spares most of their cost."""
         n, size = len(people), max(1, self._width // len(people))
-        steps = ((trial.forecasts, trial._later) for trial, _ in self._run(self._learner(values), people))
+        steps = ((trial.forecasts, trial._later) for trial, _ in self._run(values, people))
         for start in range(0, self._lengths[people].max(), size):
             (stated, made), terms = zip(*islice(steps, size), strict=True), []
             for name, kind in self.model.distributions.items():
@@ -125,10 +123,11 @@ class Likelihood:
         """Return each person's expected responses and variables, trial by trial, under their `values`."""
         forecasts, steps = [], []
         with running(type(self.model)):
-            learner = self._learner(values)
-            for trial, variables in self._run(learner, np.arange(self.n_people)):
-                forecasts.append({name: learner.expected(trial, name) for name in self.model.responses})
-                steps.append(learner.report(trial, variables))
+            for trial, variables in self._run(values, np.arange(self.n_people)):
+                forecasts.append(
+                    {name: trial._learner.expected(trial, name) for name in self.model.responses}
+                )
+                steps.append(trial._learner.report(trial, variables))
             expected, columns = (
                 {name: np.stack([row[name] for row in rows]) for name in rows[0]}
                 for rows in (forecasts, steps)
@@ -143,20 +142,13 @@ class Likelihood:
             for person, n in enumerate(self._lengths)
         ]
 
-    def _learner(self, values: Floats) -> Learner:
-        return Learner(self.model, dict(zip(self.model.fitted, values.T, strict=True)), len(values))
-
-    def _run(self, learner: Learner, people: Ints) -> Iterator[tuple[Trial, Mapping[str, Any]]]:
+    def _run(self, values: Floats, people: Ints) -> Iterator[tuple[Trial, Mapping[str, Any]]]:
+        learner, before, after = Learner(self.model, values), self._before.items(), self._after.items()
         restarts, skips = np.any([self._starts, self._untaught], axis=2).tolist()
-        always = {name: np.ones((*shape, len(people)), dtype=bool) for name, shape in self._always.items()}
-        for mask in always.values():
-            mask.setflags(write=False)
-        before, after = self._before.items(), self._after.items()
+        always = {name: frozen(own[0].take(people, -1)) for name, own in self._always.items()}
         for t in range(self._lengths[people].max()):
             if t and restarts[t]:
                 learner.restore(learner.first, self._starts[t].take(people))
-            cues = (
-                always | {name: values[t].take(people, -1) for name, values in before} if before else always
-            )
-            trial = Trial(learner, cues, {name: values[t].take(people, -1) for name, values in after})
+            cues = always | {name: own[t].take(people, -1) for name, own in before} if before else always
+            trial = Trial(learner, cues, {name: own[t].take(people, -1) for name, own in after})
             yield trial, learner.step(trial, self._untaught[t].take(people) if skips[t] else None)

@@ -14,7 +14,7 @@ from trialwise.behaviour.fitting.likelihood import Likelihood
 from trialwise.behaviour.inputs.history import History, build_history
 from trialwise.behaviour.inputs.notes import input_notes
 from trialwise.behaviour.inputs.tables import input_table
-from trialwise.behaviour.inputs.task import answered, describe_task, in_order, labels
+from trialwise.behaviour.inputs.task import answered, describe_task, in_order, labels, refuse_many
 from trialwise.behaviour.models.base import Model
 from trialwise.behaviour.models.parameters import centre
 from trialwise.behaviour.plan import (
@@ -145,10 +145,7 @@ def _model(plan: Plan, tables: Sequence[pd.DataFrame]) -> Model:
     if trials.empty:
         raise InputError(f"no trial has a {kind.response or 'value to learn'}. Check `trials` and `inputs`.")
     levels = in_order(labels(trials["by"])) if plan.by else ()
-    if len(levels) > MAX_LEVELS:
-        raise InputError(
-            f"`by` has {len(levels)} levels, and the limit is {MAX_LEVELS}. Is it the right column?"
-        )
+    refuse_many("levels of `by`", levels, MAX_LEVELS)
     task = describe_task(plan.kind, tables, plan.options, plan.scale)
     model = plan.build(replace(task, levels=levels) if plan.vary else task)
     if model.free and not model.responses:

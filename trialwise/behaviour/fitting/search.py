@@ -66,7 +66,7 @@ def minimise(
     for _ in range(_MAX_ITERATIONS):
         here, slope, reach = x[live], g[live], radius[live, None]
         step = _box_step(hessian[live], slope, np.maximum(-here, -reach), np.minimum(1 - here, reach))
-        promised = -((slope + 0.5 * _times(hessian[live], step)) * step).sum(axis=1)
+        promised = -((slope + 0.5 * np.vecdot(hessian[live], step[:, None])) * step).sum(axis=1)
         free_slope = np.abs(np.clip(here - slope, 0, 1) - here).max(axis=1, initial=0)
         going = (promised > tolerance) | (free_slope > _SLOPE_PER_GAIN * tolerance)
         going &= radius[live] > _SMALLEST_RADIUS
@@ -77,7 +77,7 @@ def minimise(
             leaders += n_starts * problems[live, None]
             gaps = x[leaders] - (here + step)[:, None]
             near = (np.abs(gaps) < _NEAR).all(axis=2) & (ranked[leaders] < (f[live] - promised)[:, None])
-            joined = (near & (((gaps @ hessian[live]) * gaps).sum(axis=2) < _NEAR_ERRORS**2)).any(axis=1)
+            joined = (near & (np.vecdot(gaps @ hessian[live], gaps) < _NEAR_ERRORS**2)).any(axis=1)
             f[live[joined]], going[joined] = np.inf, False
         live, step, promised = live[going], step[going], promised[going]
         if not live.size:
@@ -96,10 +96,6 @@ def minimise(
     best = (f + 10 * tolerance * unfinished).reshape(n_problems, n_starts).argmin(axis=1)
     best += n_starts * np.arange(n_problems)
     return Minima(x[best], f[best], ~unfinished[best] & np.isfinite(f[best]))
-
-
-def _times(matrices: Floats, vectors: Floats) -> Floats:
-    return np.asarray((matrices * vectors[:, None, :]).sum(axis=2))
 
 
 def _value_and_gradient(objective: Objective, x: Floats, problems: Ints) -> tuple[Floats, Floats]:
@@ -121,7 +117,7 @@ def _box_step(hessian: Floats, gradient: Floats, low: Floats, high: Floats) -> F
     while todo.size:
         mask = free[todo]
         reduced = np.where(mask[:, :, None] & mask[:, None, :], hessian[todo], identity)
-        slope = (gradient[todo] + _times(hessian[todo], step[todo])) * mask
+        slope = (gradient[todo] + np.vecdot(hessian[todo], step[todo, None])) * mask
         direction = -np.linalg.solve(reduced, slope[..., None])[..., 0]
         wall = np.where(direction > 0, high[todo], low[todo])
         room = np.full(direction.shape, np.inf)
@@ -137,7 +133,7 @@ def _box_step(hessian: Floats, gradient: Floats, low: Floats, high: Floats) -> F
 
 def _bfgs(hessian: Floats, step: Floats, change: Floats) -> Floats:
     """Update the Hessians with Powell's damping, which keeps them positive definite."""
-    expected = _times(hessian, step)
+    expected = np.vecdot(hessian, step[:, None])
     modelled = np.maximum((step * expected).sum(axis=1), 1e-300)
     measured = (step * change).sum(axis=1)
     weight = 0.8 * modelled / np.maximum(modelled - measured, 0.8 * modelled)

@@ -24,7 +24,6 @@ from trialwise.behaviour.fitting.refits import Draws, draw_likelihoods
 from trialwise.behaviour.inputs.task import labels, numbers
 from trialwise.behaviour.models.parameters import centre, map_columns
 from trialwise.errors import Faults, InputError, located
-from trialwise.fingerprint import fingerprint
 
 ReadTable = Callable[[Path, Sequence[str]], pd.DataFrame]
 """Reads a table that must have these columns. Labels stay text, and people are spelt as in the trials."""
@@ -108,7 +107,7 @@ def maximise(problems: Sequence[Problem], seed: int, run: RunBatches) -> list[So
     """Fit by maximum likelihood."""
     batches = [make_batches(problem, "mle", seed) for problem in problems]
     solutions = []
-    for problem, results in zip(problems, _run_once_each(batches, "Fitting models", run), strict=True):
+    for problem, results in zip(problems, _run_together(batches, "Fitting models", run), strict=True):
         fits = [fit for result in results for fit in result.fits]
         estimates = [fit.estimate for fit in fits]
         _require_finite(problem, estimates, "at any starting point")
@@ -125,18 +124,15 @@ def apply_priors(
         make_batches(item.problem, item.problem.plan.estimator, seed, item.fits, design) for item in chosen
     ]
     refitted = {}
-    for item, results in zip(chosen, _run_once_each(batches, "Applying priors", run), strict=True):
+    for item, results in zip(chosen, _run_together(batches, "Applying priors", run), strict=True):
         modes = [mode for result in results for mode in result.modes]
         refitted[item] = replace(item, estimates=modes, population=results[0].population)
     return [refitted.get(item, item) for item in likeliest]
 
 
-def _run_once_each(rows: Sequence[Sequence[Batch]], title: str, run: RunBatches) -> list[list[BatchResult]]:
-    """Fits that differ only in their name, estimator or regressors share their batches."""
-    keys = {batch: fingerprint(batch=batch) for row in rows for batch in row}
-    distinct = {key: batch for batch, key in keys.items()}
-    results = dict(zip(distinct, run(list(distinct.values()), title), strict=True))
-    return [[results[keys[batch]] for batch in row] for row in rows]
+def _run_together(rows: Sequence[Sequence[Batch]], title: str, run: RunBatches) -> list[list[BatchResult]]:
+    results = iter(run([batch for row in rows for batch in row], title))
+    return [[next(results) for _ in row] for row in rows]
 
 
 def _at(solution: Solution, values: Floats) -> Solution:

@@ -66,7 +66,7 @@ def describe_task(
     """Find the scale, options and states in everyone's tables, unless they are given."""
     trials = pd.concat(tables, ignore_index=True)
     states = in_order(name for column in kind.states if column in trials for name in labels(trials[column]))
-    _refuse_many("states", states, MAX_STATES)
+    refuse_many("states", states, MAX_STATES)
     shown = [label(option) for cell in trials.get("offered", ()) for option in cell if pd.notna(option)]
     found = {}
     for name in kind.choices:
@@ -76,7 +76,10 @@ def describe_task(
             name, stated or in_order([*labels(trials[name].drop_duplicates()), *shown * first])
         )
     task = Task(scale) if scale else _find_scale(kind, [answered(kind, table) for table in tables])
-    sizes = {name: _size(answered(kind, trials)[name]) for name in kind.sized if name in trials}
+    sized = {
+        name: abs(numbers(answered(kind, trials)[name].explode())) for name in kind.sized if name in trials
+    }
+    sizes = {name: float(np.median(own[own > 0])) for name, own in sized.items() if (own > 0).any()}
     task = replace(task, states=states, sizes=sizes)
     if not found:
         return task
@@ -96,7 +99,7 @@ def answered(kind: type[Model], table: pd.DataFrame) -> pd.DataFrame:
 
 def _options(name: str, given: Sequence[object]) -> tuple[str, ...]:
     known = tuple(dict.fromkeys(map(label, given)))
-    _refuse_many("options", known, MAX_OPTIONS)
+    refuse_many("options", known, MAX_OPTIONS)
     if len(known) < 2:
         raise InputError(
             f"a choice needs two options or more, but there are only: {', '.join(known) or 'none'}. "
@@ -105,12 +108,7 @@ def _options(name: str, given: Sequence[object]) -> tuple[str, ...]:
     return known
 
 
-def _size(column: pd.Series) -> float:
-    sizes = np.abs(numbers(column.explode()))
-    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
-
-
-def _refuse_many(what: str, found: Sequence[str], limit: int) -> None:
+def refuse_many(what: str, found: Sequence[str], limit: int) -> None:
     if len(found) > limit:
         raise InputError(
             f"there are {len(found)} {what}, and the limit is {limit}. Is this the right column?"

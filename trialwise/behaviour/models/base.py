@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trialwise.arrays import Bools, Floats, Ints
-from trialwise.behaviour.models.parameters import ANY_BETA, Parameter, Prior
+from trialwise.behaviour.models.parameters import Parameter, Prior
 from trialwise.behaviour.responses import Normal, Response, Softmax
 from trialwise.errors import Faults, InputError, suggest
 
@@ -227,10 +227,9 @@ class ChoiceModel(_OneResponse):
     def response_parameters(self) -> Mapping[str, Parameter]:
         span = self.task.usual_span or self.task.span
         beta = Parameter(0, 100 / span, log=True, prior=Prior("gamma", 1.2, 5 / span))
-        return {
-            "beta": ANY_BETA if self.task.from_cues else beta,
-            "stickiness": Parameter(-5, 5, prior=Prior("normal", 0, 1), value=0),
-        }
+        if self.task.from_cues:  # the values' unit is unknown, so the search is even over seven powers of ten
+            beta = Parameter(0, 1000, log=True, prior=Prior("gamma", 1.2, 5), knee=1e-7)
+        return {"beta": beta, "stickiness": Parameter(-5, 5, prior=Prior("normal", 0, 1), value=0)}
 
     def log_odds(self, p: Values, state: Values, trial: Values) -> Any:
         """Return the options' log probabilities up to a constant. Override it for another choice rule."""

@@ -51,11 +51,11 @@ def _way_out(message: str) -> str:
     return "Correct the model's code."
 
 
-def _frozen(value: Any, shape: tuple[int, ...]) -> Any:
+def frozen(value: Any, shape: tuple[int, ...] | None = None) -> Any:
     """Return a read-only array, so that a model cannot change a value that it has already handed out."""
-    if not isinstance(value, np.ndarray) or value.shape != shape:
+    if shape and (not isinstance(value, np.ndarray) or value.shape != shape):
         value = np.broadcast_to(value, shape).astype(float)
-    value.setflags(write=False)
+    value.setflags(False)
     return value
 
 
@@ -86,7 +86,7 @@ class Trial(Values):
             raise learner.out_of_order()
         for item in arguments:  # they are scored later, and must not change until then
             if isinstance(item, np.ndarray):
-                item.setflags(write=False)
+                item.setflags(False)
         offered = learner.all_options.get(name)
         if name == learner.first_choice:
             offered = getattr(self, "offered", offered)
@@ -98,17 +98,16 @@ class Trial(Values):
                 setattr(self, key, later[key])
         if offered is None:
             return later[name]
-        learner.masks[name] = mask = learner.places[name] == later[name]
-        mask.setflags(write=False)
+        learner.masks[name] = mask = frozen(learner.places[name] == later[name])
         return mask
 
 
 class Learner:
-    """The parameters and state of `n` copies of a model. Call its methods inside `running`."""
+    """The parameters and state of a model, copied for each row of `values`. Call its methods inside `running`."""
 
-    def __init__(self, model: Model, parameters: Mapping[str, Floats], n: int) -> None:
-        self.model, self.n, self.order = model, n, tuple(model.responses)
-        fitted = {name: _frozen(np.array(values, dtype=float), (n,)) for name, values in parameters.items()}
+    def __init__(self, model: Model, values: Floats) -> None:
+        self.model, self.n, self.order = model, (n := len(values)), tuple(model.responses)
+        fitted = {name: frozen(values[:, at].astype(float)) for at, name in enumerate(model.fitted)}
         self._by_level = {
             name: np.stack([fitted.pop(f"{name}.{level}") for level in model.task.levels])
             for name in model.varying
@@ -124,7 +123,7 @@ class Learner:
             self.reveals[self.order[0]] += model.feedback[1:]
             self.reveals[self.order[-1]] += model.feedback[:1]
         first = dict(model.start(self.p)) | {f"previous_{key}": ~own for key, own in self.all_options.items()}
-        self.first = {name: _frozen(value, (*np.shape(value)[:-1], n)) for name, value in first.items()}
+        self.first = {name: frozen(value, (*np.shape(value)[:-1], n)) for name, value in first.items()}
         self.state = Values(**self.first)
 
     def out_of_order(self) -> InputError:
@@ -137,7 +136,7 @@ class Learner:
         """Put some copies back to an earlier state."""
         state = vars(self.state)
         for name, value in earlier.items():
-            state[name] = _frozen(np.where(which, value, state[name]), value.shape)
+            state[name] = frozen(np.where(which, value, state[name]), value.shape)
 
     def step(self, trial: Trial, untaught: Bools | None) -> Mapping[str, Any]:
         """Go through one trial and return its variables. The `untaught` copies keep their state."""
@@ -155,7 +154,7 @@ class Learner:
             raise InputError('the model must return its variables, as in {"value": value, "rpe": rpe}.')
         for name, value in before.items():
             if state[name] is not value:
-                state[name] = _frozen(state[name], value.shape)
+                state[name] = frozen(state[name], value.shape)
         if untaught is not None:
             self.restore(before, untaught)
         for name, mask in self.masks.items():

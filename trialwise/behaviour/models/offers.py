@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trialwise.behaviour.models.base import ChoiceModel, Values
-from trialwise.behaviour.models.parameters import ANY_BETA, Parameter, Prior
+from trialwise.behaviour.models.parameters import Parameter, Prior
 from trialwise.behaviour.responses import YES_NO, Softmax
 from trialwise.errors import InputError
 
 _CURVATURE = Parameter(0.05, 3, log=True, prior=Prior("gamma", 4, 0.25), knee=0.2)
 _LOSS_AVERSION = Parameter(0, 20, log=True, prior=Prior("gamma", 2, 1))
+_AMBIGUITY_AVERSION = Parameter(-3, 3, prior=Prior("normal", 0, 1))
 _SHARES = ("probability", "safe_probability", "ambiguity")
 
 
@@ -71,12 +72,24 @@ class GainLoss(_Offer):
         return {"value": trial.values[1]}
 
 
-class Prospect(_Offer):
+class _Power(_Offer):
+    """Amounts are raised to `rho`. `beta` is per value of `usual_amount`, so that it has no unit."""
+
+    def response_parameters(self) -> Mapping[str, Parameter]:
+        usual = Parameter(1e-12, 1e12, value=max(self.task.sizes.values(), default=1))
+        return {**super().response_parameters(), "beta": _rate(1, 20), "usual_amount": usual}
+
+    def log_odds(self, p: Values, state: Values, trial: Values) -> Any:
+        return p.beta / p.usual_amount**p.rho * self.predict(p, state, trial)
+
+
+class Prospect(_Power):
     """A gamble against a `certain` amount, by prospect theory (Sokol-Hessner et al., 2009)."""
 
     cues = ("gain", "loss", "certain", "probability")
     optional = ("certain", "probability")
-    parameters: ClassVar = {"rho": _CURVATURE, "loss_aversion": _LOSS_AVERSION, "beta": ANY_BETA}
+    sized = ("gain", "loss")
+    parameters: ClassVar = {"rho": _CURVATURE, "loss_aversion": _LOSS_AVERSION}
 
     def values(self, p: Values, trial: Values) -> tuple[Any, Any]:
         chance, certain = getattr(trial, "probability", 0.5), getattr(trial, "certain", 0)
@@ -84,16 +97,13 @@ class Prospect(_Offer):
         return np.where(certain < 0, -p.loss_aversion, 1) * abs(certain) ** p.rho, gamble
 
 
-class Ambiguity(_Offer):
+class Ambiguity(_Power):
     """A lottery whose probability is partly hidden, against a `safe` one (Levy et al., 2010)."""
 
     cues = ("amount", "probability", "ambiguity", "safe", "safe_probability")
     optional = ("safe_probability",)
-    parameters: ClassVar = {
-        "rho": _CURVATURE,
-        "ambiguity_aversion": Parameter(-3, 3, prior=Prior("normal", 0, 1)),
-        "beta": ANY_BETA,
-    }
+    sized = ("amount",)
+    parameters: ClassVar = {"rho": _CURVATURE, "ambiguity_aversion": _AMBIGUITY_AVERSION}
 
     def values(self, p: Values, trial: Values) -> tuple[Any, Any]:
         chance = trial.probability - p.ambiguity_aversion * trial.ambiguity / 2

@@ -113,8 +113,6 @@ class Parameter:
 
 RATE = Parameter(0, 1, log=True)
 """A learning rate."""
-ANY_BETA = Parameter(0, 1000, log=True, prior=Prior("gamma", 1.2, 5), knee=1e-7)
-"""An inverse temperature for values in an unknown unit, searched evenly over seven powers of ten."""
 
 
 def map_columns(

@@ -36,9 +36,8 @@ class Agents:
                 f"the agents lack {', '.join(lacking)}. Give a column for each fitted parameter."
             )
         self._model, self._rng, self._n = model, rng, len(parameters)
-        values = {name: parameters[name].to_numpy(dtype=float) for name in model.fitted}
         with running(type(model)):
-            self._learner = Learner(model, values, self._n)
+            self._learner = Learner(model, parameters[list(model.fitted)].to_numpy(dtype=float))
         self._memory = {
             name: np.repeat(first[None], n_contexts, axis=0) for name, first in self._learner.first.items()
         }

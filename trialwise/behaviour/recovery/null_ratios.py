@@ -100,20 +100,15 @@ def _null_agents(
 def _tests(
     real: Sequence[Problem], agents: Sequence[Problem], seed: int, run: RunBatches
 ) -> Iterator[dict[str, object]]:
-    def evidence(people: Problem, simulated: Problem) -> list[pd.Series]:
-        """Both go through one search, whose cost is mostly fixed."""
-        both = replace(people, parts=[*people.parts, *simulated.parts])
+    def evidence(people: Problem, simulated: Problem) -> pd.Series:
+        both = replace(people, parts=[*people.parts, *simulated.parts])  # most of a search's cost is fixed
         results = run(make_batches(both, "evidence", seed), "Testing nested models")
-        values = pd.Series(
-            [x for result in results for x in result.evidence], [part.person for part in both.parts]
-        )
-        return [
-            own.groupby(level=0).sum() for own in (values[: len(people.parts)], values[len(people.parts) :])
-        ]
+        values = pd.Series([value for result in results for value in result.evidence])
+        return values.groupby([part.person for part in both.parts]).sum()
 
-    ours, theirs = zip(*map(evidence, real, agents), strict=True)
-    for full, own, other in zip(real[1:], ours[1:], theirs[1:], strict=True):
-        seen, null = (own - ours[0])[_people(real)].to_numpy(), (other - theirs[0]).to_numpy()
+    simple, *fuller = map(evidence, real, agents)
+    for full, own in zip(real[1:], fuller, strict=True):
+        seen, null = ((own - simple)[_people(who)].to_numpy() for who in (real, agents))
         p = simulated_p(seen, null, np.random.default_rng(seed))
         row = full.plan.name, real[0].plan.name, len(null), seen.sum(), len(seen) * null.mean(), p
         yield dict(zip(TEST_COLUMNS, row, strict=True))

@@ -36,15 +36,11 @@ class Simulated:
 
     def table(self, agent: int, part: Part, inputs: pd.DataFrame) -> pd.DataFrame:
         """Return `inputs` with those of the agent who went through `part`. Missed trials stay missed."""
-        rows = np.sort(part.whole.rows)
-        made = {
-            name: pd.Series(own[: len(rows), agent], part.table.index[rows])
-            for name, own in self.inputs.items()
-        }
-        for name in self.responses:
-            if (missed := pd.isna(part.table[name].array)[rows]).any():
-                made[name] = made[name][~missed]
-        return inputs.assign(**made)
+        rows, table = np.sort(part.whole.rows), inputs.copy()
+        for name, values in self.inputs.items():
+            kept = pd.notna(part.table[name].array)[rows] if name in self.responses else slice(None)
+            table[name] = pd.Series(values[: len(rows), agent][kept], part.table.index[rows[kept]])
+        return table
 
 
 def simulate(
