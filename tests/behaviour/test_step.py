@@ -1,6 +1,5 @@
 """The behaviour step: from an analysis file and trial tables to variables, tables and notes."""
 
-import pickle
 import shutil
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from tests.behaviour.support import (
     written,
 )
 from tests.stages import checked, job_with
-from trialwise.behaviour.fitted import FittedBehaviour, fit_models, trace_plan
+from trialwise.behaviour.fitted import FittedBehaviour, trace_plan
 from trialwise.behaviour.fitting import batches
 from trialwise.errors import InputError
 from trialwise.pipeline import behaviour
@@ -301,15 +300,11 @@ def test_only_the_batch_whose_trials_changed_is_fitted_again(tmp_path, monkeypat
     assert changed.tolist() == [False, True, False]
 
 
-def test_fits_that_differ_only_in_name_or_estimator_share_one_search(tmp_path):
+def test_fits_that_differ_only_in_name_or_estimator_share_one_search(tmp_path, monkeypatch):
     fits = {"twin": {"model": "rescorla_wagner"}, "mode": {"model": "rescorla_wagner", "fit": "map"}}
-    analysis, asked = make_job(tmp_path, BANDIT | {"fits": fits}).analysis, []
-
-    def run(work, title):
-        asked.extend(batch.estimator for batch in work)
-        return batches.run_serially(pickle.loads(pickle.dumps(work)), title)
-
-    result = fit_models(analysis.behaviour.plans, bandit_people(2, n=20), analysis.recover.plan, 0, None, run)
+    asked, compute = [], batches.Batch.compute
+    monkeypatch.setattr(batches.Batch, "compute", lambda own: asked.append(own.estimator) or compute(own))
+    result = fit(tmp_path, bandit_people(2, n=20), fits=fits)
     assert asked == ["mle", "map"]
     assert result.parameters["twin.alpha"].equals(result.parameters["rescorla_wagner.alpha"])
 

@@ -55,13 +55,14 @@ def minimise(
     Where the Hessian at each problem's first start is roughly `known`, that start needs only a few steps.
     """
     n_problems, n_starts, size = starts.shape
-    problems = np.repeat(np.arange(n_problems), n_starts)
+    problems, firsts = np.repeat(np.arange(n_problems), n_starts), n_starts * np.arange(n_problems)
     x = starts.reshape(len(problems), size).copy()
     f, g = _value_and_gradient(objective, x, problems)
     hessian = np.eye(size) * (1 + np.linalg.norm(g, axis=1) / _FIRST_RADIUS)[:, None, None]
     if known is not None:
         hessian[::n_starts] = known
     radius = np.full(len(x), _FIRST_RADIUS)
+    waiting, rough = np.zeros(len(x), dtype=bool), np.zeros(n_problems, dtype=bool)
     live = np.flatnonzero(np.isfinite(f) & (size > 0))
     for _ in range(_MAX_ITERATIONS):
         here, slope, reach = x[live], g[live], radius[live, None]
@@ -71,14 +72,12 @@ def minimise(
         going = (promised > tolerance) | (free_slope > _SLOPE_PER_GAIN * tolerance)
         going &= radius[live] > _SMALLEST_RADIUS
         if n_starts > _FEW_STARTS:
-            # A start that has stalled, as at a kink, leads no other.
-            ranked = np.where(radius > _SMALLEST_RADIUS, f, np.inf)
-            leaders = ranked.reshape(-1, n_starts).argsort(axis=1)[problems[live], :_LEADERS]
-            leaders += n_starts * problems[live, None]
+            leaders = (f.reshape(-1, n_starts).argsort(axis=1) + firsts[:, None])[problems[live], :_LEADERS]
             gaps = x[leaders] - (here + step)[:, None]
-            near = (np.abs(gaps) < _NEAR).all(axis=2) & (ranked[leaders] < (f[live] - promised)[:, None])
-            joined = (near & (np.vecdot(gaps @ hessian[live], gaps) < _NEAR_ERRORS**2)).any(axis=1)
-            f[live[joined]], going[joined] = np.inf, False
+            near = (np.abs(gaps) < _NEAR).all(axis=2) & (f[leaders] < (f[live] - promised)[:, None])
+            near &= np.vecdot(gaps @ hessian[live], gaps) < _NEAR_ERRORS**2
+            waiting[live] = going & near.any(axis=1) & ~rough[problems[live]]
+            going &= ~waiting[live]
         live, step, promised = live[going], step[going], promised[going]
         if not live.size:
             break
@@ -91,10 +90,15 @@ def minimise(
         radius[live] = np.where(gain > 0.1 * np.maximum(promised, 0), wider, length / 3)
         better = gain > 0
         x[live[better]], f[live[better]], g[live[better]] = trial[better], new_f[better], new_g[better]
+        # Where the best start stalls, as at a kink, another may get further, so all of them go on.
+        rough |= radius[f.reshape(-1, n_starts).argmin(axis=1) + firsts] <= _SMALLEST_RADIUS
+        live, waiting = (
+            np.union1d(live, np.flatnonzero(waiting & rough[problems])),
+            waiting & ~rough[problems],
+        )
     # Among starts that reach one optimum, report one that finished.
     unfinished = np.isin(np.arange(len(x)), live)
-    best = (f + 10 * tolerance * unfinished).reshape(n_problems, n_starts).argmin(axis=1)
-    best += n_starts * np.arange(n_problems)
+    best = (f + 10 * tolerance * (unfinished | waiting)).reshape(n_problems, n_starts).argmin(axis=1) + firsts
     return Minima(x[best], f[best], ~unfinished[best] & np.isfinite(f[best]))
 
 

@@ -86,7 +86,7 @@ class Trial(Values):
             raise learner.out_of_order()
         for item in arguments:  # they are scored later, and must not change until then
             if isinstance(item, np.ndarray):
-                item.setflags(False)
+                frozen(item)
         offered = learner.all_options.get(name)
         if name == learner.first_choice:
             offered = getattr(self, "offered", offered)
@@ -103,7 +103,7 @@ class Trial(Values):
 
 
 class Learner:
-    """The parameters and state of a model, copied for each row of `values`. Call its methods inside `running`."""
+    """A copy of a model for each row of parameter `values`. Call its methods inside `running`."""
 
     def __init__(self, model: Model, values: Floats) -> None:
         self.model, self.n, self.order = model, (n := len(values)), tuple(model.responses)
