@@ -38,7 +38,6 @@ def view_of(folder, space=SPACE, **changes):
             "tail": "both",
             "p": 0.001,
             "format": "png",
-            "caption": "",
         },
         **{"surviving": [(None, [peak])], "places": [(peak, None)], **changes},
     }
@@ -116,7 +115,7 @@ def test_only_the_clusters_of_surviving_peaks_are_outlined_and_regions_cut_them(
 
 def test_significant_tests_are_drawn_once_and_fdr_maps_equal_statsmodels(tmp_path, monkeypatch):
     monkeypatch.setattr("trialwise.report.write_report", lambda *_: None)
-    monkeypatch.setattr("trialwise.report.brains.draw_view", lambda view: [("slices", b"", view["caption"])])
+    monkeypatch.setattr("trialwise.report.brains.draw_view", lambda view: [("slices", b"", " Drawn.")])
     maps, rows = np.random.default_rng(0).normal(size=(3, 10, *GRID.shape)), []
     maps[1:, :, 4, 4, 4] += 8
     for contrast, own in zip(("noise", "first", "second"), maps, strict=True):
@@ -142,6 +141,11 @@ def test_significant_tests_are_drawn_once_and_fdr_maps_equal_statsmodels(tmp_pat
     before = times(results.root / "figures/brain")
     assert len(run('maps = ["significant", "noise"]').table("figures/brain.tsv")) == 3
     assert len(rewritten(results.root / "figures/brain", before)) == 2
+    before = times(results.root / "figures/brain")
+    region = 'maps = ["significant", "noise"]\n[rois.spot]\nsphere = [28, 4, 4]\nradius_mm = 9'
+    caption = run(region).table("figures/brain.tsv").set_index("contrast")["caption"]["first"]
+    assert "spot and whole map" in caption and caption.endswith(" Drawn.")
+    assert not any("first" in name for name in rewritten(results.root / "figures/brain", before))
     assert not (run('maps = "none"').root / "figures").exists()
     with pytest.raises(InputError, match=r"figures\.maps.*second"):
         run('maps = "secnd"')

@@ -1,10 +1,11 @@
-"""The stage that draws brain figures: a step for each chosen test, keyed on its own map and findings."""
+"""The stage that draws brain figures: a step for each chosen test, keyed on what it shows."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from trialwise.bids.gifti import mesh_bytes
 from trialwise.errors import Note, suggest
+from trialwise.fingerprint import fingerprint
 from trialwise.outputs import Results
 from trialwise.outputs.layout import MESHES
 from trialwise.outputs.tables import Row
@@ -35,9 +36,11 @@ def steps(job: Job) -> None:
     # Choosing is a step too, so that a rerun with nothing to do never loads the plotting libraries.
     results = Keyed(Results(job.store.root, job.layout), job.written())
     views = job.run(Step("choice", _choose, results, job.analysis.figures))
-    drawn = job.run_all([Step(view["stem"], _draw, view) for view in views], "Brain figures")
-    if drawn:
-        job.run(saving_tables("captions", {"figures/brain.tsv": [row for rows in drawn for row in rows]}))
+    # A new region changes the captions and the peaks that survive, but seldom what is outlined.
+    steps = [Step(view["stem"], _draw, Keyed(view, view | {"caption": 0, "surviving": 0})) for view in views]
+    drawn = zip(views, job.run_all(steps, "Brain figures"), strict=True)
+    if rows := [row | {"caption": view["caption"] + row["caption"]} for view, own in drawn for row in own]:
+        job.run(saving_tables("captions", {"figures/brain.tsv": rows}))
 
 
 def _write_meshes(output: Output, surface: Surface) -> None:
@@ -48,13 +51,14 @@ def _write_meshes(output: Output, surface: Surface) -> None:
 
 def _choose(output: Output, results: Results, settings: Figures) -> list[Row]:
     from trialwise.report.brain_views import choose_views
+    from trialwise.report.overlays import read_view
 
     views = list(choose_views(results, settings))
     spare = [view for view in views if not view.pop("is_named")][settings.most :]
     if spare:
         message = f"{len(spare)} significant tests have no figure. Name them in `maps`, or raise `most`."
         output.note(Note("figures", message, attention=False))
-    return [view for view in views if view not in spare]
+    return [view | {"outline": fingerprint(at=read_view(view)[1])} for view in views if view not in spare]
 
 
 def _draw(output: Output, view: Mapping[str, Any]) -> list[Row]:

@@ -36,13 +36,13 @@ def choose_views(results: Results, settings: Figures) -> Iterator[Row]:
             continue
         found = by_volume(results, passing)
         legend = _legend(test, own, passing, of_parcels)
-        read = [results.root / test["map_z"], results.root / MESHES["left"], *(mask for mask, _ in found)]
+        read = [results.root / test["map_z"], results.root / MESHES["left"]]
         yield {
             "test": key,
             "is_named": is_named,
             "stem": Path(test["map_z"]).name.rpartition("_stat-z_")[0].replace("hemi-L_", ""),
             "z": results.root / test["map_z"],
-            "also_read": [file for path in read if path for file in files_of(path)],
+            "also_read": [file for path in read for file in files_of(path)],
             "of_parcels": of_parcels,
             "space": results.layout.space,
             "tail": test["tail"],

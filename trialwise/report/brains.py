@@ -7,7 +7,7 @@ importing nilearn's plots, making axes and resampling images would take four tim
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -27,8 +27,7 @@ from PIL import Image
 
 from trialwise.arrays import Bools, Floats, Grid
 from trialwise.outputs.tables import Row
-from trialwise.report.brain_views import outlined
-from trialwise.report.overlays import z_overlay
+from trialwise.report.overlays import read_view
 from trialwise.report.plots import house_style
 from trialwise.report.surfaces import draw_hemispheres, in_voxels
 from trialwise.report.volumes import from_nilearn, is_mni, read_template
@@ -52,13 +51,11 @@ _NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def draw_view(view: Mapping[str, Any]) -> Iterator[tuple[str, bytes, str]]:
-    """Yield the kind, file content and caption of each figure. Only MNI spaces get anatomy."""
-    overlay = z_overlay(view["z"], view["p"], view["tail"])
-    overlay = replace(overlay, values=overlay.tested)
+    """Yield the kind, content and end of the caption of each figure. Only MNI spaces get anatomy."""
+    overlay, survives = read_view(view)
     space, strength, places = overlay.grid, np.abs(overlay.values), view["places"]
-    survives = outlined(overlay, view["surviving"], view.get("of_parcels", False))
     top = max(min(highest := float(np.nanmax(strength)), _HIGHEST_Z), 1.5 * overlay.height)
-    caption = view["caption"] + f" The colours end at a z of {top:.3g}." * bool(highest > top)
+    caption = f" The colours end at a z of {top:.3g}." * bool(highest > top)
     has_anatomy = is_mni(view["space"])
 
     def tinted(values: Floats, opaque: Floats | Bools, fall: int) -> Floats:

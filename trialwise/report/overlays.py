@@ -1,13 +1,15 @@
 """Finds the maps that the viewer offers, and reads each with its thresholds."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from trialwise.arrays import Bools
 from trialwise.bids.images import read_dense
 from trialwise.outputs import Results
 from trialwise.outputs.tables import Row, groups, matching, rows
@@ -63,6 +65,13 @@ def z_overlay(path: Path, p: float, tail: str) -> Overlay:
     sides = "two-tailed" if tail == "both" else "one-tailed"
     overlay.passing[f"Uncorrected p < {p:g}, {sides} (beyond {height:.2f})"] = np.abs(overlay.tested) > height
     return overlay
+
+
+def read_view(view: Mapping[str, Any]) -> tuple[Overlay, Bools]:
+    """Read the tested tail of a figure's map, and what is outlined in it."""
+    overlay = z_overlay(view["z"], view["p"], view["tail"])
+    overlay = replace(overlay, values=overlay.tested)
+    return overlay, outlined(overlay, view["surviving"], view.get("of_parcels", False))
 
 
 def _test_overlay(results: Results, read_mask: Callable[[Path], object], test: Row) -> Overlay:
