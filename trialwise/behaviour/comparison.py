@@ -258,9 +258,6 @@ def nests(full: Problem, simple: Problem) -> bool:
 
 def _missed_optima(scores: Scores, pairs: Sequence[tuple[str, str]]) -> Iterator[Note]:
     for full, simple in pairs:
-        worse = scores[full].index[scores[full]["nll"] > scores[simple]["nll"] + _SLACK]
-        if len(worse):
-            message = (
-                f"It fits worse than {simple}, which it contains, for {', '.join(worse)}. Raise `starts`."
-            )
-            yield Note(f"behaviour, {full}", message)
+        if len(worse := scores[full].index[scores[full]["nll"] > scores[simple]["nll"] + _SLACK]):
+            message = f"It fits worse than {simple}, which it contains, for {', '.join(worse)}."
+            yield Note(f"behaviour, {full}", f"{message} Raise `starts`.")

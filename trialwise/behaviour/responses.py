@@ -5,7 +5,7 @@ A model calls `trial.respond(name, *arguments)`, and those arguments reach the m
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ _LONGEST_MEDIAN_S = 30
 _SHORTEST_S, _WALL = 1e-4, 1e5
 _TIME_POINTS = 128
 _SIGNS = np.array([-1.0, 1.0])
-_counting = lru_cache(maxsize=8)(np.arange)
 
 
 class Response(ABC):
@@ -102,7 +101,7 @@ class Softmax(Response):
             against = (odds[0] - odds[1]) * _SIGNS.take(choice)
             total = np.log(1 + np.exp(against))
             return -(total if total.max() < np.inf else np.where(against > 700, against, total))
-        return _log_shares(*arguments).take(choice * len(choice) + _counting(len(choice)))
+        return _log_shares(*arguments).take(choice * len(choice) + np.arange(len(choice)))
 
     def draw(self, rng: np.random.Generator, *arguments: Any) -> Any:
         return np.argmax(_log_shares(*arguments) + rng.gumbel(size=arguments[0].shape), axis=0)

@@ -85,7 +85,8 @@ def fit_likelihood(
     found = minimise(objective, spread)
     unit = np.where(idle, 0.5, found.points)
     errors = np.sqrt(_variances(curvature(objective, unit))) * map_columns(model.fitted, "slope", unit)
-    estimates = _estimates(likelihood, unit, errors, found.converged, np.zeros_like(idle))
+    values = map_columns(model.fitted, "from_unit", unit)
+    estimates = _estimates(likelihood, values, errors, found.converged, np.zeros_like(idle))
     evidence = _log_evidence(likelihood, np.stack([to_logit(unit), np.full(unit.shape, 0.5)], axis=1), idle)
     return [
         PersonFit(
@@ -120,12 +121,8 @@ def quick_evidence(model: Model, histories: Sequence[History], seed: int = 0) ->
 
 def score_parameters(model: Model, histories: Sequence[History], values: Floats) -> list[Estimate]:
     """Take `values`, one row per history, as the estimates."""
-    nll = Likelihood(model, histories)(values, np.arange(len(histories)))
-    on_bound = ~is_interior(map_columns(model.fitted, "to_unit", values))
-    return [
-        Estimate(row.tolist(), [np.nan] * len(row), float(score), True, bound.tolist(), [False] * len(row))
-        for row, score, bound in zip(values, nll, on_bound, strict=True)
-    ]
+    errors, never = np.full(values.shape, np.nan), np.zeros(values.shape, dtype=bool)
+    return _estimates(Likelihood(model, histories), values, errors, np.ones(len(values), dtype=bool), never)
 
 
 def to_logit(unit: Floats) -> Floats:
@@ -166,13 +163,13 @@ def posterior_estimates(
     variances = _variances(curvature(penalised(likelihood, penalty), points))
     on_prior = variances * np.diagonal(curvature(penalty, points), axis1=1, axis2=2) > _ON_PRIOR
     errors = np.sqrt(variances) * _logit_slope(likelihood.model, points)
-    return _estimates(likelihood, _to_unit(points), errors, converged, on_prior)
+    return _estimates(likelihood, natural(likelihood.model, points), errors, converged, on_prior)
 
 
 def _estimates(
-    likelihood: Likelihood, unit: Floats, errors: Floats, converged: Bools, on_prior: Bools
+    likelihood: Likelihood, values: Floats, errors: Floats, converged: Bools, on_prior: Bools
 ) -> list[Estimate]:
-    values = map_columns(likelihood.model.fitted, "from_unit", unit)
+    unit = map_columns(likelihood.model.fitted, "to_unit", values)
     nll = likelihood(values, np.arange(len(values)))
     columns = (values, errors, nll, converged, ~is_interior(unit), on_prior)
     return [Estimate(*fields) for fields in zip(*(column.tolist() for column in columns), strict=True)]

@@ -55,10 +55,6 @@ class _Normal:
     def penalty(self, points: Floats, people: Ints) -> Floats:
         return np.asarray(0.5 * ((_logits(points) - self.mean[people]) ** 2 / self.variance).sum(axis=1))
 
-    def towards(self, other: "_Normal", share: float) -> "_Normal":
-        mean = self.mean + share * (other.mean - self.mean)
-        return _Normal(mean, self.variance + share * (other.variance - self.variance))
-
 
 def _logits(points: Floats) -> Floats:
     return (points - 0.5) * LOGIT_RANGE
@@ -109,7 +105,8 @@ def fit_hierarchical(
             break
         thorough = np.abs(changes).max(initial=0) < 2 * _TOLERANCE
         # A person who flips between two modes makes full steps cycle, so later steps are shorter.
-        prior = prior.towards(target, share=min(1, _FULL_STEPS / round_))
+        share, mean, variance = min(1, _FULL_STEPS / round_), prior.mean, prior.variance
+        prior = _Normal(mean + share * (target.mean - mean), variance + share * (target.variance - variance))
         known = (information + np.diag(1 / prior.variance)) * LOGIT_RANGE**2
     spread = np.sqrt(prior.variance + prior.mean.var(axis=0))
     quantiles = to_points(prior.mean.mean(axis=0) + np.array([[0], [-1.96], [1.96]]) * spread)

@@ -21,14 +21,11 @@ _WIDTH = 16_000
 _TABLE_ENTRIES = 400_000
 
 
-def stack_trials(arrays: Sequence[Any], fill: bool | None = None) -> Any:
-    """Stack people on a last axis. Those with fewer trials get `fill`, or else repeat their last."""
+def stack_trials(arrays: Sequence[Any], is_mask: bool = False) -> Any:
+    """Stack people on a last axis. Those with fewer trials repeat their last, or get False in a mask."""
     longest = max(map(len, arrays))
     stacked = np.stack([array[np.minimum(np.arange(longest), len(array) - 1)] for array in arrays], axis=-1)
-    if fill is not None:
-        for person, array in enumerate(arrays):
-            stacked[len(array) :, ..., person] = fill
-    return stacked
+    return stacked & (np.arange(longest)[:, None] < list(map(len, arrays))) if is_mask else stacked
 
 
 def _lanes(history: History) -> list[History]:
@@ -59,20 +56,18 @@ class Likelihood:
         entries = max(len(model.task.options), 1) * max(len(model.task.states), 1)
         self._width = min(_WIDTH, 1 + _TABLE_ENTRIES // entries)
         self._lengths = np.array([len(history.rows) for history in histories])
-        self._starts = stack_trials([history.starts for history in histories], fill=False)
+        self._starts = stack_trials([history.starts for history in histories], is_mask=True)
         self._counted = {
-            name: stack_trials([history.counted(model, name) for history in histories], fill=False)
+            name: stack_trials([history.counted(model, name) for history in histories], is_mask=True)
             for name in model.responses
         }
-        inputs = {
-            name: stack_trials([item.inputs[name] for item in histories]) for name in histories[0].inputs
-        }
+        inputs = {key: stack_trials([item.inputs[key] for item in histories]) for key in histories[0].inputs}
         later = (*model.response_inputs, *model.feedback)
         self._after = {name: inputs.pop(name) for name in later if name in inputs}
         # A mask that is true throughout, as `offered` mostly is, need not be looked up on each trial.
         self._always = {name: own for name, own in inputs.items() if own.dtype == bool and own.all()}
         self._before = {name: values for name, values in inputs.items() if name not in self._always}
-        self._untaught = self._skipped = stack_trials([history.skipped for history in histories], fill=False)
+        self._untaught = self._skipped = stack_trials([item.skipped for item in histories], is_mask=True)
         if model.feedback and (outcome := self._after.get(model.feedback[0])) is not None:
             unknown = np.isnan(outcome).reshape(len(outcome), -1, self.n_people).all(axis=1)
             self._untaught = self._skipped | unknown
@@ -107,15 +102,15 @@ class Likelihood:
 
     def _terms(self, values: Floats, people: Ints) -> Iterator[Floats]:
         """A narrow batch takes the densities of many trials in one call, which spares most of their cost."""
-        n, size = len(people), max(1, self._width // len(people))
-        steps = ((trial.forecasts, trial._later) for trial, _ in self._run(values, people))
-        for start in range(0, self._lengths[people].max(), size):
-            (stated, made), terms = zip(*islice(steps, size), strict=True), []
+        n, size, end = len(people), max(1, self._width // len(people)), self._lengths[people].max()
+        steps = (trial.forecasts for trial, _ in self._run(Learner(self.model, values), people))
+        for start in range(0, end, size):
+            stated, trials, terms = list(islice(steps, size)), slice(start, min(start + size, end)), []
             for name, kind in self.model.distributions.items():
-                given = ([step[key] for step in made] for key in (name, *kind.times))
-                arguments = zip(*[step[name] for step in stated], strict=True)
-                term = kind.log_density(*(_joined(own, n) for own in (*given, *arguments))).reshape(-1, n)
-                counted = self._counted[name][start : start + len(stated)]
+                given = (self._after[key][trials].take(people, 1) for key in (name, *kind.times))
+                arguments = (_joined(own, n) for own in zip(*[step[name] for step in stated], strict=True))
+                term = kind.log_density(*map(np.ravel, given), *arguments).reshape(-1, n)
+                counted = self._counted[name][trials]
                 terms.append(term if counted.all() else np.where(counted.take(people, 1), term, 0))
             yield from terms[0] if len(terms) == 1 else chain(*zip(*terms, strict=True))
 
@@ -123,11 +118,9 @@ class Likelihood:
         """Return each person's expected responses and variables, trial by trial, under their `values`."""
         forecasts, steps = [], []
         with running(type(self.model)):
-            for trial, variables in self._run(values, np.arange(self.n_people)):
-                forecasts.append(
-                    {name: trial._learner.expected(trial, name) for name in self.model.responses}
-                )
-                steps.append(trial._learner.report(trial, variables))
+            for trial, variables in self._run(learner := Learner(self.model, values), np.arange(len(values))):
+                forecasts.append({name: learner.expected(trial, name) for name in self.model.responses})
+                steps.append(learner.report(trial, variables))
             expected, columns = (
                 {name: np.stack([row[name] for row in rows]) for name in rows[0]}
                 for rows in (forecasts, steps)
@@ -142,8 +135,8 @@ class Likelihood:
             for person, n in enumerate(self._lengths)
         ]
 
-    def _run(self, values: Floats, people: Ints) -> Iterator[tuple[Trial, Mapping[str, Any]]]:
-        learner, before, after = Learner(self.model, values), self._before.items(), self._after.items()
+    def _run(self, learner: Learner, people: Ints) -> Iterator[tuple[Trial, Mapping[str, Any]]]:
+        before, after = self._before.items(), self._after.items()
         restarts, skips = np.any([self._starts, self._untaught], axis=2).tolist()
         always = {name: frozen(own[0].take(people, -1)) for name, own in self._always.items()}
         for t in range(self._lengths[people].max()):

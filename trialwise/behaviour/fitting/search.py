@@ -92,10 +92,8 @@ def minimise(
         x[live[better]], f[live[better]], g[live[better]] = trial[better], new_f[better], new_g[better]
         # Where the best start stalls, as at a kink, another may get further, so all of them go on.
         rough |= radius[f.reshape(-1, n_starts).argmin(axis=1) + firsts] <= _SMALLEST_RADIUS
-        live, waiting = (
-            np.union1d(live, np.flatnonzero(waiting & rough[problems])),
-            waiting & ~rough[problems],
-        )
+        live = np.union1d(live, np.flatnonzero(waiting & rough[problems]))
+        waiting &= ~rough[problems]
     # Among starts that reach one optimum, report one that finished.
     unfinished = np.isin(np.arange(len(x)), live)
     best = (f + 10 * tolerance * (unfinished | waiting)).reshape(n_problems, n_starts).argmin(axis=1) + firsts

@@ -80,20 +80,17 @@ def solve(
 ) -> list[Solution]:
     """Fit each problem with its plan's estimator. `design` holds people's terms in a hierarchical prior."""
     # These come first, so that a fault does not wait for the fits.
-    given = {item: _given_values(item, read) for item in problems if item.plan.estimator == "table"}
+    given = {item: _given(item, read) for item in problems if item.plan.estimator == "table"}
     solutions = apply_priors(maximise(problems, seed, run), seed, run, design)
-    return [_at(item, given[item.problem]) if item.problem in given else item for item in solutions]
+    return [replace(item, estimates=given.get(item.problem, item.estimates)) for item in solutions]
 
 
 def without_search(problem: Problem, read: ReadTable) -> Solution | None:
     """Take the given parameters or else, unless they break the model, arbitrary ones."""
     model, histories = problem.model, problem.histories
-    given = problem.plan.estimator == "table"
     unit = np.random.default_rng(0).uniform(0.3, 0.7, (len(histories), len(model.fitted)))
-    values = _given_values(problem, read) if given else map_columns(model.fitted, "from_unit", unit)
-    estimates = score_parameters(model, histories, values)
-    if given:
-        _require_finite(problem, estimates, "at the table's parameters")
+    values, is_given = map_columns(model.fitted, "from_unit", unit), problem.plan.estimator == "table"
+    estimates = _given(problem, read) if is_given else score_parameters(model, histories, values)
     fits = [
         PersonFit(estimate, idle.tolist(), int(history.scored.sum()), np.nan, np.nan)
         for estimate, idle, history in zip(
@@ -135,13 +132,6 @@ def _run_together(rows: Sequence[Sequence[Batch]], title: str, run: RunBatches) 
     return [[next(results) for _ in row] for row in rows]
 
 
-def _at(solution: Solution, values: Floats) -> Solution:
-    """Put given parameters in the estimates' place."""
-    estimates = score_parameters(solution.problem.model, solution.problem.histories, values)
-    _require_finite(solution.problem, estimates, "at the table's parameters")
-    return replace(solution, estimates=estimates)
-
-
 def _require_finite(problem: Problem, estimates: Sequence[Estimate], where: str) -> None:
     if broken := [
         part.name for part, item in zip(problem.parts, estimates, strict=True) if not np.isfinite(item.nll)
@@ -152,8 +142,8 @@ def _require_finite(problem: Problem, estimates: Sequence[Estimate], where: str)
         )
 
 
-def _given_values(problem: Problem, read: ReadTable) -> Floats:
-    """Return a row of fitted parameters for each part. A `parameters.tsv` that trialwise wrote will serve."""
+def _given(problem: Problem, read: ReadTable) -> list[Estimate]:
+    """Take each part's parameters from a table. A `parameters.tsv` that trialwise wrote will serve."""
     plan = problem.plan
     assert plan.given is not None
     with located(f"{plan.place}, fit"):
@@ -172,7 +162,10 @@ def _given_values(problem: Problem, read: ReadTable) -> Floats:
             raise InputError(
                 f"there is not exactly one row{which} for {', '.join(wrong)}. Give each one row."
             )
-        return _checked(problem, table.iloc[[found.index(key) for key in wanted]])
+        values = _checked(problem, table.iloc[[found.index(key) for key in wanted]])
+    estimates = score_parameters(problem.model, problem.histories, values)
+    _require_finite(problem, estimates, "at the table's parameters")
+    return estimates
 
 
 def _checked(problem: Problem, rows: pd.DataFrame) -> Floats:

@@ -62,21 +62,19 @@ def _scale_notes(plan: Plan, model: Model, pooled: pd.DataFrame) -> Iterator[Not
     (low, high), first = model.task.scale, model.held.get("initial_value")
     if "outcome" not in model.feedback or "outcome" in model.states or "outcome" not in pooled:
         return
-    column = answered(type(model), pooled)["outcome"].explode()
+    column = (made := answered(type(model), pooled))["outcome"].explode()
     outcomes = pd.Series(numbers(column), column.index).dropna()
     if plan.scale is None:
         start = "" if first is None else f", and values start at {first:g}"
         yield _told(
             f"Outcomes are taken to lie on a scale from {low:g} to {high:g}{start}. See `scale` and `fixed`."
         )
-    stated = answered(type(model), pooled)[list(model.on_scale)].melt(ignore_index=False)["value"]
+    stated = made[list(model.on_scale)].melt(ignore_index=False)["value"]
     values = pd.concat([outcomes, pd.Series(numbers(stated), stated.index)])
     if len(beyond := values[is_stray(values.to_numpy(), low, high)]):
         people = first_few(list(beyond.index.unique("participant")), 5)
-        message = (
-            f"Values such as {beyond.iloc[0]:g} ({people}) lie far outside the scale of {low:g} to {high:g}"
-        )
-        yield Note("behaviour.scale", f"{message}. They are fitted as they stand.")
+        found = f"Values such as {beyond.iloc[0]:g} ({people}) lie far outside the scale"
+        yield Note("behaviour.scale", f"{found} of {low:g} to {high:g}. They are fitted as they stand.")
     if first is None:
         return
     # Without a stated `scale`, the first value comes from the data, and these two faults do not arise.
@@ -92,10 +90,7 @@ def _scale_notes(plan: Plan, model: Model, pooled: pd.DataFrame) -> Iterator[Not
     if side is not None and abs(side - first).min() > (side.max() - side.min()) / 2:
         raise InputError(f"{start} nearly all outcomes lie far to one side of that. {_SET_START}")
     ends = outcomes.groupby("participant").agg(["min", "max"])
-    if model.choices and (
-        apart := [name for name, a, b in ends.itertuples() if a < b and not a <= first <= b]
-    ):
-        message = (
-            f"Values start at {first:g}, but all outcomes of {first_few(apart, 5)} lie on one side of that."
-        )
-        yield Note("behaviour.fixed", f"{message} {_SET_START}")
+    apart = [name for name, least, most in ends.itertuples() if least < most and not least <= first <= most]
+    if model.choices and apart:
+        found = f"all outcomes of {first_few(apart, 5)} lie on one side of that"
+        yield Note("behaviour.fixed", f"Values start at {first:g}, but {found}. {_SET_START}")

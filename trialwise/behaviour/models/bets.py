@@ -53,9 +53,7 @@ class QLearning(ChoiceModel):
         state.q = put(state.q, trial.state, learnt)
         return {"value": values, "rpe": rpe, **variables}
 
-    def regret(
-        self, p: Values, values: Any, bet: Any, market: Any, future: Any
-    ) -> tuple[Any, dict[str, Any]]:
+    def regret(self, p: Values, values: Any, bet: Any, market: Any, future: Any) -> tuple[Any, Any]:
         """Learn from what another bet would have brought."""
         return values, {}
 
@@ -72,9 +70,7 @@ class CounterfactualQ(QLearning):
     def after_loss(self, bet: Any, market: Any) -> Any:
         return (bet - self.bets.max()) * market
 
-    def regret(
-        self, p: Values, values: Any, bet: Any, market: Any, future: Any
-    ) -> tuple[Any, dict[str, Any]]:
+    def regret(self, p: Values, values: Any, bet: Any, market: Any, future: Any) -> tuple[Any, Any]:
         rose, fell = market > 0, market < 0
         plus, minus = (self.bets.max() - bet) * market, self.after_loss(bet, market)
         # A rise teaches about bets at least as high as the one made, a fall about those at most as high.

@@ -24,8 +24,7 @@ def curve_tables(
     solutions: Sequence[Solution], trials: Trials, settings: RecoveryPlan, seed: int
 ) -> dict[str, pd.DataFrame]:
     """Return `curves` and `calibration` of each first response. Without rules, `simulated` is missing."""
-    responding = (solution for solution in solutions if solution.problem.model.responses)
-    each = [_tables(solution, trials, settings, seed) for solution in responding]
+    each = [_tables(item, trials, settings, seed) for item in solutions if item.problem.model.responses]
     stems = each[0] if each else ()
     return {stem: pd.concat([tables[stem] for tables in each], ignore_index=True) for stem in stems}
 

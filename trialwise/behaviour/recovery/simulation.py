@@ -115,9 +115,8 @@ class _SimulatedTask:
     def __init__(
         self, problem: Problem, parts: Sequence[Part], trials: Trials, settings: RecoveryPlan
     ) -> None:
-        self.model, self.n = problem.model, len(parts)
-        self.rules = rules_for(problem, settings)
-        model = self.model
+        self.model = model = problem.model
+        self.n, self.rules = len(parts), rules_for(problem, settings)
         self.options = {name: _as_in_table(model.task.options_of(name)) for name in model.choices}
         # What `previous` holds on the first trial: nothing, but of the input's kind.
         kinds = dict.fromkeys(model.states, _as_in_table(model.task.states).dtype)
@@ -129,13 +128,13 @@ class _SimulatedTask:
         people = {part: place for place, part in enumerate(dict.fromkeys(parts))}
         whose = np.array([people[part] for part in parts])
 
-        def stack(arrays: Iterable[Any], fill: bool | None = None) -> Any:
-            return stack_trials(list(arrays), fill)[..., whose]
+        def stack(arrays: Iterable[Any], is_mask: bool = False) -> Any:
+            return stack_trials(list(arrays), is_mask)[..., whose]
 
         timed = [part.whole.subset(np.argsort(part.whole.rows)) for part in people]
         tables = [part.table.iloc[history.rows] for part, history in zip(people, timed, strict=True)]
         self.episodes = stack(history.episodes for history in timed)
-        self.real = stack((history.rows >= 0 for history in timed), fill=False)
+        self.real = stack((history.rows >= 0 for history in timed), is_mask=True)
         self.scored = stack(history.scored for history in timed)
         self.skipped = stack(history.skipped for history in timed)
         self.recorded = {name: stack(item.inputs[name] for item in timed) for name in timed[0].inputs}
