@@ -37,15 +37,15 @@ class MaskSmoother:
         # Zeros after each line and plane keep the kernel from reaching the next.
         box = np.pad(box, [(0, len(tail) - 1) for tail in tails])
         self._tails = tuple(tail.astype(np.float32) for tail in tails)
-        self._strides, self._size = (box[0].size, box.shape[2], 1), int(box.sum())
-        self._lines = np.flatnonzero(np.diff(box.ravel(), prepend=False, append=False)).reshape(-1, 2)
+        self._strides, self._places = (box[0].size, box.shape[2], 1), np.flatnonzero(box).astype(np.uint32)
+        self._planes = np.unique([0, *box.sum(axis=(1, 2)).cumsum()])
 
     def __call__(self, series: Floats) -> Floats:
         from trialwise.spaces.convolution import convolve_rows  # this loads numba
 
-        if series.shape[1:] != (self._size,):  # the compiled loop checks no index
-            raise ValueError(f"Rows of shape {series.shape[1:]} do not fill {self._size} voxels.")
-        convolve_rows(series, self._lines, self._tails, self._strides)
+        if series.shape[1:] != self._places.shape:  # the compiled loop checks no index
+            raise ValueError(f"Rows of shape {series.shape[1:]} do not fill {len(self._places)} voxels.")
+        convolve_rows(series, self._places, self._planes, self._tails, self._strides)
         return series
 
 
