@@ -29,7 +29,11 @@ SIZES = {"small": (6, (8, 8, 8), 90), "large": (14, (30, 34, 28), 300)}
 MODEL = 'models = ["rescorla_wagner"]'
 FIRST_LEVEL = "smoothing_mm = 4"
 DESIGN = 'modulators = ["rescorla_wagner.rpe"]'
-RIVAL = '[glm.rival]\nlike = "learning"\nevents.outcome.modulators = ["reward"]\ncontrasts.rpe = "outcome.reward"\n'
+RIVAL = """[glm.rival]
+like = "learning"
+events.outcome.modulators = ["reward"]
+contrasts.rpe = "outcome.reward"
+"""
 SWEEP = 'glm = "learning", contrast = "rpe", fit = "rescorla_wagner", parameter = "alpha"'
 RULE = """[recover]\nrule.outcome = "random.uniform < where(simulated.choice == 'B', 0.7, 0.3)" """
 # Each feature is text to add to the analysis, or text to replace in it.
@@ -39,7 +43,7 @@ FEATURES = {
     "held-out fits": (MODEL, f'{MODEL}\nheld_out = "run"'),
     "population": (MODEL, f'{MODEL}\npopulation = "age"'),
     "derivatives": (FIRST_LEVEL, f'{FIRST_LEVEL}\nhrf = "canonical+time+dispersion"'),
-    "FIR": '[glm.shape]\nlike = "learning"\nfirst_level = { hrf = "fir", fir = { window_s = 16, step_s = 2 } }\n'
+    "FIR": '[glm.shape]\nlike = "learning"\nfirst_level = { hrf = "fir", fir.window_s = 16 }\n'
     'contrasts.any = { of = "outcome.rpe", each = "lag_s" }',
     "SPM's settings": (FIRST_LEVEL, f'{FIRST_LEVEL}\nnoise = "spm_ar1"\nscaling = "grand_mean"'),
     "each person's peaks": (FIRST_LEVEL, f"{FIRST_LEVEL}\npeaks = true"),

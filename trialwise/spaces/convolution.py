@@ -25,7 +25,7 @@ def _convolve(source: Floats, first: int, sums: Floats, tail: Floats, stride: in
 def convolve_rows(
     series: Floats, places: Ints, planes: Ints, tails: tuple[Floats, ...], strides: tuple[int, ...]
 ) -> None:
-    """Smooth each row in place. Its values lie at `places` in the box, and `planes` says where each begins."""
+    """Smooth each row in place. Its values lie at `places` in the box, and `planes` parts them by plane."""
     along_x, along_y = len(tails[2]) - 1, (len(tails[1]) - 1) * strides[1]
     reach = along_y + along_x
     margin = (len(tails[0]) - 1) * strides[0] + reach
