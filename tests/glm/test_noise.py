@@ -62,8 +62,11 @@ def test_sharing_the_nuisance_fit_changes_no_lag_product():
     values = (ar_noise(0.3, 60, 10_000, rng) + np.outer(task, np.logspace(-2, 3, 10_000))).astype(np.float32)
     left = values - basis @ (basis.T @ values)
     expected = np.stack([(left[lag:] * left[: 60 - lag]).sum(axis=0) for lag in range(4)])
-    series = RunSeries(values)
-    first, *later = (series.residual_products(basis, 3, run.nuisance()) for _ in range(3))
+    shared, first = (
+        RunSeries(values, shared=True),
+        RunSeries(values).residual_products(basis, 3, run.nuisance()),
+    )
+    later = [shared.residual_products(basis, lag, run.nuisance())[:4] for lag in (3, 4, 4, 3)]
     assert_allclose(first / expected[0], expected / expected[0], rtol=0, atol=2e-4)
     assert all(np.array_equal(first, products) for products in later)
 

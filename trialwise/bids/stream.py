@@ -62,5 +62,7 @@ def block_checksums(paths: Sequence[Path], n: int | None) -> list[bytes]:
 def _scaled(stored: Floats, slope: float, intercept: float) -> Floats:
     # A value too large for float32 becomes infinite, and its voxel is left out like any other such.
     with np.errstate(over="ignore", invalid="ignore"):
-        values = stored.astype(np.float32, copy=False)
-        return values if (slope, intercept) == (1, 0) else values * np.float32(slope) + np.float32(intercept)
+        if (slope, intercept) == (1, 0):
+            return stored.astype(np.float32, copy=False)
+        values = np.multiply(stored, np.float32(slope), dtype=np.float32)
+        return np.add(values, np.float32(intercept), out=values) if intercept else values

@@ -108,9 +108,10 @@ def read_once(
             for preparation, run in _prepare(bold, bad, brain, lanes[index % n_lanes], list(prepared)):
                 with located(bold.place):
                     _record(prepared[preparation], run, len(runs))
-                for reader in readers:
-                    if reader.preparation == preparation:
-                        reader.add_run(index, run)
+                takers = [reader for reader in readers if reader.preparation == preparation]
+                run.series.shared = len(takers) > 1
+                for reader in takers:
+                    reader.add_run(index, run)
                 del run  # before the next copy is made
             if 0 < len(ahead) < len(runs):
                 ahead.append(pool.submit(read, len(ahead)))

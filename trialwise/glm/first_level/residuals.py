@@ -1,6 +1,6 @@
 """Lag products of a run's residuals, with the work that designs have in common done once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +12,16 @@ from trialwise.glm.linear import orthonormal_basis, residuals
 
 # With fewer voxels, splitting a design costs more than it saves.
 _MANY_VOXELS = 10_000
+# With more regressors, BLAS is faster than the compiled loop.
+_FEW_ROWS = 24
 
 
 class RunSeries:
-    """A run's series (volumes, voxels), which remembers what nuisance regressors leave of it."""
+    """A run's series (volumes, voxels). If `shared` by designs, it keeps what nuisance regressors leave."""
 
-    def __init__(self, values: Floats) -> None:
-        self.values = values
-        self._nuisance, self._left = b"", list[Floats]()
-        self._shared: Floats = np.empty((0, 0))
+    def __init__(self, values: Floats, shared: bool = False) -> None:
+        self.values, self.shared = values, shared
+        self._left: tuple[bytes, list[Floats]] = b"", []
         self._last: tuple[object, Floats] = None, np.empty(0)
         self._squares: dict[bytes, Floats] = {}
 
@@ -43,14 +44,19 @@ class RunSeries:
         blocks = (self.values[:, block] for block in voxel_blocks(self.values))
         if nuisance is None or self.values.shape[1] < _MANY_VOXELS:
             return basis, blocks
-        if self._nuisance != nuisance.tobytes():
-            self._nuisance, self._shared, self._left = nuisance.tobytes(), orthonormal_basis(nuisance), []
-            shared, space = self._shared.astype(self.values.dtype), np.empty_like(self.values).ravel("K")
-            for block in blocks:  # one large array comes from the system faster than many small ones
-                left, space = space[: block.size].reshape(block.shape), space[block.size :]
-                self._left.append(np.subtract(block, shared @ (shared.T @ block), out=left))
-        own = np.linalg.svd(residuals(self._shared, basis), full_matrices=False)[0]
-        return own[:, : basis.shape[1] - self._shared.shape[1]], self._left
+        common = orthonormal_basis(nuisance)
+        own = np.linalg.svd(residuals(common, basis), full_matrices=False)[0]
+        own = own[:, : basis.shape[1] - common.shape[1]]
+        if not self.shared:  # the arithmetic is the same either way
+            return own, (np.subtract(block, fit, out=fit) for block, fit in _fitted(common, blocks))
+        if self._left[0] != nuisance.tobytes():
+            self._left = nuisance.tobytes(), []
+            # One large array comes from the system faster than many small ones.
+            space = np.empty(self.values.size, self.values.dtype)
+            for block, fit in _fitted(common, blocks):
+                self._left[1].append(np.subtract(block, fit, out=space[: fit.size].reshape(fit.shape)))
+                space = space[fit.size :]
+        return own, self._left[1]
 
     def filtered_squares(self, drift: Floats) -> Floats:
         """Return each voxel's sum of squares round its mean and `drift`."""
@@ -60,12 +66,22 @@ class RunSeries:
         return self._squares[key]
 
 
+def _fitted(basis: Floats, blocks: Iterable[Floats]) -> Iterator[tuple[Floats, Floats]]:
+    """Yield each block, with its fit by an orthonormal `basis`."""
+    from trialwise.glm.first_level.loops import products  # this loads numba
+
+    for block in blocks:
+        rows = np.ascontiguousarray(basis.T, block.dtype)
+        few = len(rows) <= _FEW_ROWS and block.flags.c_contiguous
+        yield block, rows.T @ (products(rows, block, 0, block.shape[1]) if few else rows @ block)
+
+
 def residual_lags(basis: Floats, blocks: Iterable[Floats], max_lag: int) -> Floats:
     """Return the lag products (lags, voxels) of what an orthonormal `basis` leaves of blocks of series."""
-    from trialwise.glm.first_level.loops import lag_products, products  # this loads numba
+    from trialwise.glm.first_level.loops import lag_products
 
-    sums = []
-    for block in map(np.ascontiguousarray, blocks):
-        rows = np.ascontiguousarray(basis.T, block.dtype)
-        sums.append(lag_products(block, rows.T @ products(rows, block, 0, block.shape[1]), max_lag))
+    sums = [
+        lag_products(block, fitted, max_lag)
+        for block, fitted in _fitted(basis, map(np.ascontiguousarray, blocks))
+    ]
     return np.hstack(sums) if sums else np.empty((max_lag + 1, 0))
