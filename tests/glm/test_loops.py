@@ -49,9 +49,18 @@ def test_smoothing_in_any_mask_equals_scipy(seed):
     assert_allclose(found, expected[:, mask], atol=1e-6)
 
 
-def test_volumes_of_another_size_are_not_smoothed():
+@pytest.mark.parametrize("shape", [(5, 4, 3), (4, 3, 5)])
+def test_volumes_of_another_shape_are_not_smoothed(shape):
+    with pytest.raises(ValueError, match="must be"):
+        Smoother((3, 5, 4), 2)(np.zeros((1, *shape), np.float32))
     with pytest.raises(ValueError, match="do not fill"):
-        Smoother((4, 4, 4), 2)(np.zeros((1, 5, 4, 4), np.float32))
+        MaskSmoother(np.ones(shape, dtype=bool), 2)(np.zeros((1, 59), np.float32))
+
+
+@pytest.mark.parametrize("dtype", [">f4", "i2"])
+def test_volumes_are_smoothed_as_a_file_stores_them(dtype):
+    block, smooth = np.arange(60).reshape(1, 4, 5, 3), Smoother((3, 5, 4), 2)
+    assert np.array_equal(smooth(block.astype(dtype)), smooth(block.astype(np.float32)))
 
 
 def test_elimination_gives_the_quadratic_form_and_the_determinant():

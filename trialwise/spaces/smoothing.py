@@ -54,7 +54,8 @@ class Smoother:
 
     def __init__(self, shape: tuple[int, ...], fwhm_voxels: ArrayLike, *, renormalise_z: bool = True) -> None:
         """`shape` and `fwhm_voxels` are ordered x, y, z. SPM renormalises the kernel at the ends of z."""
-        self._smoother = MaskSmoother(np.ones(shape[::-1], dtype=bool), fwhm_voxels)
+        self._shape = tuple(shape[::-1])
+        self._smoother = MaskSmoother(np.ones(self._shape, dtype=bool), fwhm_voxels)
         self._shares = np.ones((1, shape[2]), dtype=np.float32)
         if renormalise_z:
             along_z = np.broadcast_to(fwhm_voxels, 3) * [0, 0, 1]
@@ -62,5 +63,8 @@ class Smoother:
 
     def __call__(self, block: Floats) -> Floats:
         """Return a smoothed copy of finite volumes (volumes, z, y, x)."""
-        smoothed = self._smoother(np.array(block, order="C").reshape(len(block), -1)).reshape(block.shape)
+        if block.shape[1:] != self._shape:
+            raise ValueError(f"Volumes must be (z, y, x) = {self._shape}, not {block.shape[1:]}.")
+        rows = np.array(block, np.promote_types(block.dtype, np.float32), order="C").reshape(len(block), -1)
+        smoothed = self._smoother(rows).reshape(block.shape)
         return np.divide(smoothed, self._shares[..., None, None], out=smoothed)
