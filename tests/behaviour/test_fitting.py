@@ -1,6 +1,7 @@
 """Estimates, errors and evidence, against closed forms, SciPy, and sums over a grid."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -200,24 +201,16 @@ def test_stacked_selections_are_separate_and_exact_for_two_models(n_people):
     )
 
 
-def test_starts_that_meet_go_on_as_one_but_close_optima_stay_apart():
-    def bowl(points, problems):
-        calls.append(len(points))
-        return 50 * (np.cosh(3 * (points - [0.3, 0.6])) ** 2).sum(axis=1)
+def test_a_search_is_as_good_as_the_best_of_its_starts_alone():
+    """Optima lie close together, so a start that passes near a better one may still end lower."""
+    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (40, 2))
 
-    calls, starts = [], spread_starts(20, 2, seed=0)
-    together = minimise(bowl, starts[None])
-    work = sum(calls)
-    apart = minimise(bowl, starts[:, None])
-    assert work < 0.8 * (sum(calls) - work)
-    assert together.values[0] == pytest.approx(apart.values.min(), abs=1e-7)
+    def rippled(points, problems):
+        return (20 * (points - 0.5) ** 2 + 0.3 * np.sin(120 * points + phases[problems])).sum(axis=1)
 
-    def wells(points, problems):
-        """The deeper well is 0.03 from the other, and the first start lies in the other."""
-        return np.minimum(1e5 * (points - 0.5) ** 2, 1e5 * (points - 0.53) ** 2 - 5)[:, 0]
-
-    found = minimise(wells, np.array([[[0.5], [0.1], [0.2], [0.9]]]))
-    assert found.points[0, 0] == pytest.approx(0.53)
+    starts = np.tile(spread_starts(20, 2, seed=0), (len(phases), 1, 1))
+    apart = minimise(lambda points, rows: rippled(points, rows // 20), starts.reshape(-1, 1, 2))
+    assert_allclose(minimise(rippled, starts).values, apart.values.reshape(-1, 20).min(axis=1), atol=1e-6)
 
 
 def test_contexts_of_any_lengths_add_up_whoever_else_is_in_the_batch():
@@ -234,6 +227,19 @@ def test_contexts_of_any_lengths_add_up_whoever_else_is_in_the_batch():
             sum(bandit_nll(own, *row) for _, own in tables[person].groupby("context"))
         )
         assert nll == Likelihood(model, [histories[person]])(row[None], np.array([0]))
+
+
+def test_many_short_contexts_take_little_more_memory_than_one():
+    def peak(size):
+        table = bandit_person(0, 200).assign(context=np.arange(200) // size)
+        likelihood = Likelihood(LEARNER, histories([table]))
+        tracemalloc.start()
+        likelihood(np.full((10_000, 2), 0.5), np.zeros(10_000, dtype=int))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(1) < 2 * peak(200)
 
 
 def test_a_choice_against_huge_odds_keeps_a_finite_likelihood():

@@ -19,6 +19,8 @@ from trialwise.behaviour.models.learner import Learner, Trial, frozen, running, 
 # Wider batches fall out of the processor's cache; narrower ones pay more for Python.
 _WIDTH = 16_000
 _TABLE_ENTRIES = 400_000
+# Each lane costs memory in every evaluation, so short episodes share one, up to this part of the trials.
+_LANE_SHARE = 1 / 8
 
 
 def stack_trials(arrays: Sequence[Any], is_mask: bool = False) -> Any:
@@ -29,9 +31,9 @@ def stack_trials(arrays: Sequence[Any], is_mask: bool = False) -> Any:
 
 
 def _lanes(history: History) -> list[History]:
-    """Cut a history between episodes, into pieces no longer than its longest episode."""
+    """Cut a history between episodes, into pieces no longer than its longest episode or a lane's share."""
     ends, cuts = [*np.flatnonzero(history.starts).tolist(), len(history.rows)], [0]
-    longest = max(end - start for start, end in pairwise(ends))
+    longest = max(_LANE_SHARE * ends[-1], *(end - start for start, end in pairwise(ends)))
     for start, end in pairwise(ends):
         cuts += [start] * (end - cuts[-1] > longest)
     return [history.subset(slice(*span)) for span in pairwise([*cuts, None])]

@@ -24,11 +24,6 @@ _GRADIENT_STEP = 2e-8
 _SLOPE_PER_GAIN = 1e5
 TIGHT, LOOSE = 1e-8, 1e-6
 CURVATURE_STEP = 1e-4
-# A start has joined a better one when its next step ends this near to it: as a share of each range, and in
-# standard errors by its own curvature. Both would find the same optimum, so only the better one goes on.
-_NEAR, _NEAR_ERRORS, _LEADERS = 0.05, 4, 20
-# So few all go on: they cost little, and at a kink the curvature depends on just where the best one ends.
-_FEW_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +57,6 @@ def minimise(
     if known is not None:
         hessian[::n_starts] = known
     radius = np.full(len(x), _FIRST_RADIUS)
-    waiting, rough = np.zeros(len(x), dtype=bool), np.zeros(n_problems, dtype=bool)
     live = np.flatnonzero(np.isfinite(f) & (size > 0))
     for _ in range(_MAX_ITERATIONS):
         here, slope, reach = x[live], g[live], radius[live, None]
@@ -71,13 +65,6 @@ def minimise(
         free_slope = np.abs(np.clip(here - slope, 0, 1) - here).max(axis=1, initial=0)
         going = (promised > tolerance) | (free_slope > _SLOPE_PER_GAIN * tolerance)
         going &= radius[live] > _SMALLEST_RADIUS
-        if n_starts > _FEW_STARTS:
-            leaders = (f.reshape(-1, n_starts).argsort(axis=1) + firsts[:, None])[problems[live], :_LEADERS]
-            gaps = x[leaders] - (here + step)[:, None]
-            near = (np.abs(gaps) < _NEAR).all(axis=2) & (f[leaders] < (f[live] - promised)[:, None])
-            near &= np.vecdot(gaps @ hessian[live], gaps) < _NEAR_ERRORS**2
-            waiting[live] = going & near.any(axis=1) & ~rough[problems[live]]
-            going &= ~waiting[live]
         live, step, promised = live[going], step[going], promised[going]
         if not live.size:
             break
@@ -90,13 +77,9 @@ def minimise(
         radius[live] = np.where(gain > 0.1 * np.maximum(promised, 0), wider, length / 3)
         better = gain > 0
         x[live[better]], f[live[better]], g[live[better]] = trial[better], new_f[better], new_g[better]
-        # Where the best start stalls, as at a kink, another may get further, so all of them go on.
-        rough |= radius[f.reshape(-1, n_starts).argmin(axis=1) + firsts] <= _SMALLEST_RADIUS
-        live = np.union1d(live, np.flatnonzero(waiting & rough[problems]))
-        waiting &= ~rough[problems]
     # Among starts that reach one optimum, report one that finished.
     unfinished = np.isin(np.arange(len(x)), live)
-    best = (f + 10 * tolerance * (unfinished | waiting)).reshape(n_problems, n_starts).argmin(axis=1) + firsts
+    best = (f + 10 * tolerance * unfinished).reshape(n_problems, n_starts).argmin(axis=1) + firsts
     return Minima(x[best], f[best], ~unfinished[best] & np.isfinite(f[best]))
 
 
