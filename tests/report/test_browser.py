@@ -19,6 +19,7 @@ from trialwise.pipeline import commands
 from trialwise.pipeline.workers import Workers
 from trialwise.report import write_report
 from trialwise.report.wording import p_value
+from trialwise.simulate.tasks import simulate_task
 
 # Only a failure waits this long; a busy machine may need more than the usual 5 s.
 expect.set_options(timeout=30_000)
@@ -211,7 +212,7 @@ def test_figures_tables_and_the_methods_are_saved_from_the_lone_page(visit, stud
     text = page.evaluate("navigator.clipboard.readText()")
     assert text.startswith("Data and software\n\nThe data were simulated.") and "Winkler AM" in text
     assert 'differences among the contrasts "early", "middle" and "late" of design 3' in text
-    assert "Design 4 repeated design 3. In design 4, images were smoothed" in text
+    assert re.search(r"Design 4 repeated design 3\. In design 4, images were smoothed [^.]* FWHM\.\n", text)
     assert not re.search(r"[a-z]_[a-z]|==|[a-z]\(", text.replace(COLUMN, ""))
 
 
@@ -262,6 +263,25 @@ def test_each_p_stands_with_its_term_and_tests_that_found_nothing_are_named(visi
     peaks = results["peaks"].query("glm == 'parts' and contrast == 'outcome' and test == 'mean'")
     for row, (_, own) in zip(rows[start + 1 : start + 3], peaks.groupby("volume"), strict=True):
         assert row[rows[0].index("Peak p")] == p_value(own["p_family"].min())
+
+
+def test_people_on_a_bound_are_flagged_before_one_side_fit_at_chance(visit, shared, tmp_path):
+    trials = simulate_task("rescorla_wagner", participants=7, trials=300).trials
+    trials = trials.assign(kind=LABEL, half=np.where(trials["trial"] > 150, "late", "early"))
+    careless = trials.query("participant_id == 'sub-01' and half == 'late'").index
+    trials.loc[careless, "choice"] = np.random.default_rng(0).permutation(trials.loc[careless, "choice"])
+    halves = {"model": "rescorla_wagner", "by": ["half"]}
+    bounded = halves | {"vary": ["alpha"], "bounds": {"alpha": [0.9, 1]}}
+    behaviour = {"fits": {"side": halves | {"reset": "half"}, "bounded": bounded}, "fit": "mle", "starts": 2}
+    behaviour |= {"inputs": {"choice": "choice", "outcome": "outcome"}, "trials": f"kind == '{LABEL}'"}
+    report = trialwise.fit(trials, {"behaviour": behaviour}, out=tmp_path).root / "report.html"
+    (page := shared[0]).goto(report.rename(tmp_path / "lone.html").as_uri())
+    urgent, at_chance = page.locator("#attention .urgent").all_text_contents(), "chance for 1 of 14"
+    assert any("alpha.early lies on a bound" in flag for flag in urgent)
+    assert at_chance in page.text_content("#attention") and not any(at_chance in flag for flag in urgent)
+    methods = page.inner_text("#methods")
+    assert "fitted with a separate alpha for each level of half" in methods
+    assert f'where kind was "{LABEL}"' in methods and page.locator("iframe").count() == 0
 
 
 def test_place_outline_and_threshold_stay_and_an_untested_tail_keeps_its_value(visit, study):

@@ -17,6 +17,7 @@ from trialwise.pipeline.workers import Workers
 from trialwise.report import write_report
 from trialwise.report.page import Page
 from trialwise.report.sections.population import population
+from trialwise.simulate.tasks import simulate_task
 
 _NO_MODELS = '[glm.plain.events.outcome]\n[glm.plain.contrasts]\nany = "outcome"\n'
 
@@ -43,6 +44,13 @@ def test_fit_alone_claims_no_imaging_although_the_analysis_has_designs(tmp_path)
     assert "the agents copy so few people" in recovered.sections["attention"]
     assert "8 agents were simulated" in recovered.sections["methods"]
     assert Report(commands.fit(bids, out, None, (), Workers()).root).source == recovered.source
+
+
+def test_the_methods_claim_no_learning_of_a_model_that_has_none(tmp_path):
+    made = simulate_task("gain_loss", participants=2, trials=40)
+    methods = Report(trialwise.fit(made.trials, made.analysis, out=tmp_path).root).sections["methods"]
+    assert "The model was given" in methods and "did not enter the likelihood." in methods
+    assert "carried over" not in methods and "taught" not in methods
 
 
 def test_one_participant_gets_their_own_map_and_no_group_claim(tmp_path):

@@ -124,7 +124,7 @@ def model_table(
             "model": plan.name,
             "response": " ".join(model.response_inputs) or None,
             "distribution": " ".join(type(kind).__name__ for kind in model.distributions.values()) or None,
-            "observes": int(bool(model.feedback and (model.observes or plan.learn_without_response))),
+            "observes": int(bool(model.observes or plan.learn_without_response)) if model.feedback else None,
             "estimator": plan.estimator,
             "regressors": plan.regressors,
             "population": terms if population and terms else None,

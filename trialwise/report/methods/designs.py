@@ -74,9 +74,9 @@ def _facts(prose: Prose, name: str, event: Row) -> list[str]:
     if terms[1:]:
         steps.append("serially orthogonalized in that order" if is_serial else "not orthogonalized")
     facts = [
-        f"were those where {prose.holds(event['where'])}" if "where" in event else "were all recorded events",
+        f"were those where {prose.holds(event['where'])}" if "where" in event else "came from every row",
         f"began at {prose.value(event['onset'])}" * (event["onset"] != "onset"),
-        lengths.get(duration, f"lasted {duration}" + " s" * duration[-1].isdigit()),
+        lengths.get(duration, f"lasted {duration}" + " s" * duration.replace(".", "").isdigit()),
         f"were split into conditions by {listed(map(prose.name, event['split']))}" * bool(event["split"]),
         f"were modulated by {listed(terms)}" * bool(terms),
         f"had their modulator{'s' * (len(terms) > 1)} {_series(steps)}" * bool(terms),

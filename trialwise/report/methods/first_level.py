@@ -62,9 +62,9 @@ def paragraphs(results: Results) -> Iterator[str]:
     yield from designs.paragraphs(results)
     departures: dict[str, list[str]] = {}
     for name, sentences in processing.items():
-        if text := " ".join(own for own in sentences if own and own not in common):
-            departures.setdefault(text[0].lower() + text[1:], []).append(name)
-    said = (f"In {prose_of(results).designs(*names)}, {text}" for text, names in departures.items())
+        if text := "; ".join(own[0].lower() + own[1:-1] for own in sentences if own and own not in common):
+            departures.setdefault(text, []).append(name)
+    said = (f"In {prose_of(results).designs(*names)}, {text}." for text, names in departures.items())
     yield " ".join([*designs.closing(results), *said])
 
 
@@ -114,16 +114,15 @@ def _nuisance(prose: Prose, runs: pd.DataFrame, settings: Row) -> Iterator[str]:
     bad = int((found := runs.filter(["n_bad_volumes"]).sum(axis=1)).sum())
     limits = SCRUB_LIMITS if "scrub" in settings.get("confounds", ()) else {}
     rules = [*(f"{name} > {limit:g}" for name, limit in limits.items()), settings.get("censor")]
-    rule = " or ".join(map(prose.holds, filter(None, rules)))
+    rule = " or ".join(f"({own})" for own in rules if own)
+    rule = rule and prose.holds(rule)
     total = f"In all, {count(spikes, 'volume')} had a spike regressor"
     total += f", including all where {rule}." if rule else "."
     yield total if spikes else f"There was no volume where {rule}." * bool(rule)
     yield "No volume was censored." * (not spikes and not bad)
     if bad:
-        yield (
-            "Volumes that were blank or gross outliers in their run were modelled out by spike regressors: "
-            f"{bad} in {count(int((found > 0).sum()), 'run')}."
-        )
+        where = f"{bad} in {count(int((found > 0).sum()), 'run')}"
+        yield f"Volumes that were blank or gross outliers in their run had spike regressors: {where}."
     sources = list(groups(runs, "drift_source"))
     yield " ".join(
         _DRIFTS[first["drift_source"]].format(**settings)

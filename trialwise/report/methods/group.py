@@ -12,7 +12,7 @@ from trialwise.report.wording import LEVEL, count, joined, listed, shown, span
 from trialwise.settings.compare import DECISIVE
 from trialwise.settings.rois import standard_atlas
 
-_TAILS = {"both": "two-tailed", "positive": "one-tailed (positive)", "negative": "one-tailed (negative)"}
+TAILS = {"both": "two-tailed", "positive": "one-tailed (positive)", "negative": "one-tailed (negative)"}
 _VARIANCES = {
     "unequal": "without assuming equal variances",
     "equal": "assuming equal variances between groups",
@@ -33,7 +33,7 @@ def _tests(results: Results, tests: pd.DataFrame) -> Iterator[str]:
     settings = results.settings["group"]
     if len(means := matching(tests, test=MEAN)):
         yield (
-            f"Participants' contrast estimates entered a {_TAILS[settings['tail']]} one-sample t test for "
+            f"Participants' contrast estimates entered a {TAILS[settings['tail']]} one-sample t test for "
             f"each contrast (n = {span(means['n'])})."
         )
     for name, test in settings["tests"].items():
@@ -97,7 +97,7 @@ def _named_test(results: Results, name: str, test: Row, own: pd.DataFrame) -> st
         what = _ARTICLES.get(first["term_kind"], "") + words(first["meaning"])
     if within and not is_mean:
         what = f"the effect of {formula(test.get('term') or test['model'])} on {what}"
-    kind = "An F test" if first["statistic"] == "F" else f"A {_TAILS[first['tail']]} t test"
+    kind = "An F test" if first["statistic"] == "F" else f"A {TAILS[first['tail']]} t test"
     text = f"{kind} ({quoted(name)}; n = {span(own['n'])}) examined {what}"
     text += f", for {joined(_contrasts(results, test['contrasts']))}" if "contrasts" in test else ""
     text += f", in participants for whom {prose.holds(test['where'])}" if "where" in test else ""
@@ -109,10 +109,9 @@ def _named_test(results: Results, name: str, test: Row, own: pd.DataFrame) -> st
 
 def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
     has_regions = tests["volume"].nunique() > 1
-    volumes = (
-        f"over all {span(matching(tests, volume=BRAIN)['n_voxels'])} tested voxels"
-        + " and, as a small-volume correction, within each region" * has_regions
-    )
+    size = span(matching(tests, volume=BRAIN)["n_voxels"])
+    controlled = f"Family-wise error was controlled at {LEVEL} over all {size} tested voxels"
+    controlled += " and, as a small-volume correction, within each region" * has_regions
     permuted = tests[tests["permutations"].fillna(0) > 0]
     fields, unit = tests["why_no_rft"].isna(), results.layout.unit
     measures = "peak height, cluster size and cluster mass" if unit != "parcel" else "statistic"
@@ -122,11 +121,8 @@ def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
         drawn += ", or all if fewer" * bool(exact.any())
         draws = "all possible rearrangements" if exact.all() else drawn
         schemes = permuted["scheme"].str.split(" and ")
-        yield (
-            f"Family-wise error was controlled at {LEVEL} {volumes}, by permutation of the largest "
-            f"{measures} ({draws}, by {listed(schemes.explode())}; Winkler et "
-            "al., 2014)."
-        )
+        how = f"{draws}, by {listed(schemes.explode())}; Winkler et al., 2014"
+        yield f"{controlled}, by permutation of the largest {measures} ({how})."
         if any(len(each) > 1 for each in schemes):
             yield "Slopes were tested under both kinds of rearrangement, and the larger p value is given."
         if results.settings["group"].get("skew_guard"):
@@ -138,12 +134,8 @@ def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
                 "residuals' FWHM) less a margin of up to one standard error."
             )
     if len(alone := tests[fields].drop(permuted.index, errors="ignore")):
-        yield (
-            f"For {_test_names(alone)}, random-field theory (Worsley et al., 1996) was used instead."
-            if len(permuted)
-            else f"Family-wise error was controlled at {LEVEL} {volumes}, by random-field theory (Worsley "
-            "et al., 1996)."
-        )
+        how = f"For {_test_names(alone)}, permutation was replaced" if len(permuted) else f"{controlled},"
+        yield f"{how} by random-field theory (Worsley et al., 1996)."
     if fields[permuted.index].any():
         yield "Random-field p values (Worsley et al., 1996) were also computed, where the theory applied."
     if permuted.empty and alone.empty:
@@ -162,12 +154,10 @@ def _corrections(results: Results, tests: pd.DataFrame) -> Iterator[str]:
     if tests["extent_threshold_monte_carlo"].notna().any():
         yield f"Cluster-extent thresholds were also simulated from {_noise(results)} (Forman et al., 1995)."
     if tests["weighting"].notna().any() and (len(permuted) or len(alone)):
-        yield (
-            f"For each test and design, peak{' and cluster-size' * (unit != 'parcel')} p values were further "
-            "corrected over its contrasts"
-            + " and, for small volumes, over regions" * has_regions
-            + f", {_family_method(tests)}. No correction was made across tests or designs."
-        )
+        which = f"peak{' and cluster-size' * (unit != 'parcel')} p values"
+        family = "its contrasts" + " and, for small volumes, over regions" * has_regions
+        yield f"For each test and design, {which} were further corrected over {family},"
+        yield f"{_family_method(tests)}. No correction was made across tests or designs."
 
 
 def _family_method(tests: pd.DataFrame) -> str:
@@ -199,7 +189,9 @@ def _region(roi: Row, space: str | None) -> str:
     elif "atlas" in roi:
         text = f"{listed(roi['labels'])} of the atlas {roi['atlas']}"
     elif "sphere" in roi:
-        text = f"the voxels within {roi['radius_mm']:g} mm of {_points(roi['sphere'])}"
+        text = (
+            f"the voxels within {roi['radius_mm']:g} mm of {_points(roi['sphere']).replace(' and ', ' or ')}"
+        )
     elif "vertex" in roi:
         text = f"the cortex within {roi['radius_mm']:g} mm of vertex {roi['vertex']}, along the mesh"
     elif "box" in roi:
@@ -264,9 +256,8 @@ def _further(results: Results) -> Iterator[str]:
             f"probability over {DECISIVE} counted as decisive (Rigoux et al., 2014)."
         )
     for first, own in groups(results.table_or_empty("group/sweeps.tsv"), "sweep"):
-        swept = matching(own, parameters="swept")
-        in_turn = f"with {words(first['parameter'])} set in turn to {listed(swept['value'])} for everyone"
-        variants = [in_turn] * bool(len(swept))
+        values = listed(matching(own, parameters="swept")["value"])
+        variants = [f"with {words(first['parameter'])} set in turn to {values} for everyone"] * bool(values)
         variants += ["with the group's median parameters"] * bool(len(matching(own, parameters="group")))
         yield (
             f"To see whether the contrast {quoted(first['contrast'])} of {prose.designs(first['glm'])} "

@@ -119,7 +119,8 @@ def _fits(prose: Prose, table: pd.DataFrame, settings: Row) -> Iterator[str]:
 
 def _scope(prose: Prose, named: Row) -> Iterator[str]:
     if by := named.get("by"):
-        yield f"separately for each level of {listed(map(prose.name, by))}"
+        how = f"with a separate {listed(map(words, named['vary']))}" if named.get("vary") else "separately"
+        yield f"{how} for each level of {listed(map(prose.name, by))}"
     if number := named.get("first_n"):
         yield f"to the first {number} trials"
     for key, what in (("trials", "events"), ("scored", "responses")):
@@ -147,18 +148,21 @@ def _fitting(results: Results, prose: Prose, table: pd.DataFrame, settings: Row)
         if trial_id := results.settings["data"].get("trial_id"):
             yield f"The events of a run with the same {prose.name(trial_id)} were one trial."
         trials = f", from the events where {prose.holds(settings['trials'])}" if "trials" in settings else ""
-        yield f"The models were given {_inputs(prose, settings['inputs'])}{trials}."
+        which = "models were" if len(prose.models.places) > 1 else "model was"
+        yield f"The {which} given {_inputs(prose, settings['inputs'])}{trials}."
+    learns = "observes" not in table or bool(table["observes"].notna().any())
     table = table.assign(**{key: table.get(key) for key in ("distribution", "observes")})  # 0.1.0 has neither
     kinds = dict.fromkeys(kind for own in table["distribution"].dropna() for kind in own.split())
     yield from (_RESPONSES.get(kind, f"Responses had a distribution of our own ({kind}).") for kind in kinds)
     contexts = ", separately for each context" * ("context" in settings["inputs"])
-    yield f"Learning {_reset(prose, settings['reset'])}{contexts}."
-    observers = table["model"][table["observes"].astype(bool) & table["response"].notna()]
+    yield from [f"Learning {_reset(prose, settings['reset'])}{contexts}."] * learns
+    observers = table["model"][table["observes"].eq(1) & table["response"].notna()]
     teaching = f"but taught {prose.models(*observers)}" if len(observers) else "and taught nothing"
     if kinds:
-        yield f"Trials without a response did not enter the likelihood, {teaching}."
+        yield f"Trials without a response did not enter the likelihood{f', {teaching}' * learns}."
     if "scored" in settings:
-        yield f"Only the trials where {prose.holds(settings['scored'])} entered it; the others only taught."
+        others = "; the others only taught" * learns
+        yield f"Only the trials where {prose.holds(settings['scored'])} entered it{others}."
     free = table[table["held_at"].isna()]
     estimators = list(groups(free, "estimator"))
     for first, own in estimators:
@@ -172,12 +176,11 @@ def _fitting(results: Results, prose: Prose, table: pd.DataFrame, settings: Row)
     if (free["estimator"] != "table").any():
         yield f"Each search used {count(settings['starts'], 'starting point')}."
     if results.designs:
-        pooled = table["model"][table["regressors"] == "group"].unique()
-        source, exception = "the group's median parameters", ""
-        if len(pooled) < len(prose.models.places):
-            exception = f", except that {prose.models(*pooled)} used {source}" if len(pooled) else ""
-            source = "each participant's own parameters"
-        yield f"Trial-wise variables were computed from {source}{exception}."
+        sources = list(groups(table, "regressors"))
+        for first, own in sources:
+            whose = f" of {prose.models(*own['model'])}" * (len(sources) > 1)
+            source = "the group's median" if first["regressors"] == "group" else "each participant's own"
+            yield f"Trial-wise variables{whose} were computed from {source} parameters."
 
 
 def _comparison(results: Results, prose: Prose, settings: Row) -> Iterator[str]:

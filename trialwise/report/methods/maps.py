@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trialwise.outputs import Results
 from trialwise.outputs.tables import matching
+from trialwise.report.methods.group import TAILS
 from trialwise.report.methods.prose import prose_of
 from trialwise.report.peaks import BRAIN, read_peaks, read_tests
 from trialwise.report.wording import LEVEL, listed, span
@@ -35,15 +36,13 @@ def sentences(results: Results) -> Iterator[str]:
         whole, group = matching(fields, volume=BRAIN), results.settings["group"]
         widths = whole[["fwhm_x_mm", "fwhm_y_mm", "fwhm_z_mm"]].to_numpy().ravel()
         which = prose_of(results).designs(*fields["glm"])
+        regions = " and, as a small-volume correction, within each region" * (len(fields) > len(whole))
         yield (
             f"Within a participant, the maps of {which} were corrected for family-wise error "
             f"by random-field theory (Worsley et al., 1996), over {span(whole['n_voxels'])} voxels "
-            f"({span(whole['resels_3'])} resels)"
-            + " and, as a small-volume correction, within each region"
-            * (len(fields) > len(whole))
-            + f". Smoothness was estimated from the residuals ({span(widths)} mm FWHM). Clusters were formed "
-            f"at an uncorrected p < {group['cluster_forming_p']:g}, and t tests were "
-            + ("two-tailed." if group["tail"] == "both" else f"one-tailed ({group['tail']}).")
+            f"({span(whole['resels_3'])} resels){regions}. Smoothness was estimated from the residuals "
+            f"({span(widths)} mm FWHM). Clusters were formed at an uncorrected p < "
+            f"{group['cluster_forming_p']:g}, and t tests were {TAILS[group['tail']]}."
         )
     if read_tests(results)["map_q_fdr"].notna().any():
         yield (

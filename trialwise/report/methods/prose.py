@@ -19,7 +19,7 @@ _CHOICE, _LOGIC, _CLAIM, _NOUN, _SUM, _PRODUCT, _POWER, _WORD = range(8)
 _OPERATIONS = chain(rowwise.OPERATORS.items(), rowwise.FUNCTIONS.items(), grouped.FUNCTIONS.items())
 _KEYS: dict[Any, Any] = {operation: key for key, operation in _OPERATIONS}
 _SIGNS = {ast.Add: ("+", _SUM), ast.Sub: ("-", _SUM), ast.Pow: ("to the power", _POWER)}
-_SIGNS |= {ast.Mult: ("\u00d7", _PRODUCT), ast.Div: ("/", _PRODUCT), ast.Mod: ("modulo", _PRODUCT)}
+_SIGNS |= {ast.Mult: ("\u00d7", _PRODUCT), ast.Div: ("/", _PRODUCT), ast.Mod: ("modulo", _POWER)}
 _SPELT = {"+": "plus", "-": "minus", "\u00d7": "times", "/": "divided by"}
 # Each claim, and its denial.
 _CLAIMS: dict[Any, tuple[str, str]] = {
@@ -32,6 +32,7 @@ _CLAIMS: dict[Any, tuple[str, str]] = {
     ("missing", 1): ("was missing", "was not missing"),
 }
 _DENIALS = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.GtE: ast.Lt, ast.LtE: ast.Gt}
+_MIRRORED = {ast.Lt: ast.Gt, ast.Gt: ast.Lt, ast.LtE: ast.GtE, ast.GtE: ast.LtE}
 _NOUNS = {"abs": "absolute value", "log": "natural logarithm", "exp": "exponential", "sqrt": "square root"}
 _NOUNS |= {"n": "number of values", "sd": "standard deviation", "min": "minimum", "max": "maximum"}
 _NOUNS |= {"first": "first value", "last": "last value", "lag": "previous value", "lead": "next value"}
@@ -121,7 +122,8 @@ class Prose:
 
     def value(self, *texts: object, name: Callable[[str], str] | None = None) -> str:
         """Say what expressions give."""
-        return listed(self._say(self._read(str(text)), name or self.name)[0] for text in texts)
+        said = (self._say(self._read(str(text)), name or self.name) for text in texts)
+        return listed("whether " * (rank in (_LOGIC, _CLAIM)) + text for text, rank in said)
 
     def holds(self, text: str) -> str:
         """Say a condition, to follow "where" or "if"."""
@@ -129,12 +131,9 @@ class Prose:
 
     def definitions(self, texts: dict[str, str]) -> list[str]:
         """Define derived values. Call this last, since a condition is defined only if its name was used."""
-        said = {key: self._say(self._read(text), self.name) for key, text in texts.items() if key != text}
-        return [
-            f"{words(name)} was {'whether ' * (rank in (_LOGIC, _CLAIM))}{text}"
-            for name, (text, rank) in said.items()
-            if name in self._named or name not in self._conditions
-        ]
+        said = {name: self.value(text) for name, text in texts.items() if name != text}
+        unused = self._conditions.keys() - self._named
+        return [f"{words(name)} was {text}" for name, text in said.items() if name not in unused]
 
     def _read(self, text: str) -> Node | Phrase:
         """An expression that has too many brackets for words stays as it was written."""
@@ -155,9 +154,13 @@ class Prose:
             is_condition = node in self._conditions and name == self.name
             return self._conditions[node][denied] if is_condition else (name(node), _WORD)
         if not isinstance(node, Apply):
+            if node.kind == "truth":
+                return "true" if node.data.item() else "false", _WORD
             value = node.data.item()
-            return f'"{value}"' if node.kind == "text" else f"{value:.10g}".replace("nan", "missing"), _WORD
+            return f'"{value}"' if node.kind == "text" else f"{value:.15g}".replace("nan", "missing"), _WORD
         key, (first, *others) = _KEYS[node.operation], node.arguments
+        if key in _MIRRORED and not isinstance(first, str | Apply):  # the number goes last
+            key, first, others = _MIRRORED[key], others[0], [first]
         if key is ast.Not or (key is ast.And and not others):
             return self._claim(first, denied != (key is ast.Not))
         if key in (ast.And, ast.Or):
@@ -166,9 +169,10 @@ class Prose:
         if key == ("where", 3):
             then, otherwise = (self._say(each, name) for each in others)
             return f"{_within(_NOUN, then)} if {self._claim(first)[0]}, or else {otherwise[0]}", _CHOICE
-        text, rank = _applied(key, [self._say(each, name) for each in node.arguments], denied)
+        text, rank = _applied(key, [self._say(each, name) for each in (first, *others)], denied)
         by = listed(_within(_WORD, self._say(each, name)) for each in node.by or ())
-        return text + f" (within each {by})" * bool(by), rank
+        # The groups follow their own function's name, since its argument may have others.
+        return text.replace(" of ", f" (within each {by}) of ", 1) if by else text, rank
 
 
 def _applied(key: Any, parts: list[Phrase], denied: bool) -> Phrase:
@@ -178,13 +182,14 @@ def _applied(key: Any, parts: list[Phrase], denied: bool) -> Phrase:
         return f"{subject} {verb} {'one of ' * (len(others) > 1)}{joined(others)}".strip(), _CLAIM
     if key in _SIGNS:
         sign, rank = _SIGNS[key]
-        left, right = _within(rank + (key is ast.Pow), parts[0]), _within(rank + 1, parts[1])
-        return f"{left} {_SPELT.get(sign, sign) if 'the ' in left + right else sign} {right}", rank
+        left, right = _within(rank, parts[0]), _within(rank + 1, parts[1])
+        sign = _SPELT.get(sign, sign) if "the " in left + right else sign
+        return f"{left} {sign} {right}", _CHOICE if sign[1:] and rank > _SUM else rank  # words do not bind
     if key in (ast.USub, ast.UAdd):
         return "-" * (key is ast.USub) + _within(_WORD, parts[0]), _PRODUCT
     texts = [part[0] if part[1] == _NOUN and not parts[1:] else _within(_WORD, part) for part in parts]
     form = _FORMS.get(key) or f"the {_NOUNS.get(key[0], key[0])} of {joined(['{}'] * len(parts))}"
-    return form.format(*texts), _NOUN
+    return form.format(*texts), _CHOICE if key in _FORMS else _NOUN
 
 
 def _within(least: int, phrase: Phrase) -> str:

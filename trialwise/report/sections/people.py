@@ -102,8 +102,8 @@ def people(results: Results, page: Page) -> Iterator[Block]:
     sources = [f"the design {glm}" for glm in list(results.designs)[:1]]
     sources += [f"the fit {fit}" for fit in [best_fit(results)] if fit]
     yield Remark(
-        f"A marked value lies over {_FENCE} interquartile ranges beyond the quartile, which is a reason to "
-        "look and none to exclude. Displacement is framewise, and weights are those of the one-sample maps."
+        f"A marked value lies over {_FENCE} interquartile ranges beyond the quartile. It calls for a look, "
+        "not for exclusion. Displacement is framewise, and weights are those of the one-sample maps."
         + f" The values are from {listed(sources)}."
         * bool(sources)
     )
