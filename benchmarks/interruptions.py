@@ -63,9 +63,12 @@ def kill_repeatedly(out, expected, n_entries, kills):
     return faults + (not same)
 
 
-def fill_disk(disk, expected, size):
-    faults = 0
+def fill_disk(disk):
+    """The undisturbed run is made in the same place, since its analysis.toml holds relative paths."""
     out, ballast = disk / "out", disk / "ballast"
+    faults, expected = finish(out)[0], contents(out)
+    size = sum(path.stat().st_blocks * 512 for path in out.rglob("*") if path.is_file())
+    shutil.rmtree(out)
     for share in (0.01, 0.4, 0.9):
         ballast.write_bytes(bytes(shutil.disk_usage(disk).free - int(share * size)))
         status, printed = finish(out)
@@ -96,9 +99,7 @@ def main():
         expected = contents(calm)
         faults = kill_repeatedly(Path(folder, "killed"), expected, entries(calm), options.kills)
         if disk:
-            faults += fill_disk(
-                disk, expected, sum(path.stat().st_blocks * 512 for path in calm.rglob("*") if path.is_file())
-            )
+            faults += fill_disk(disk)
     sys.exit(f"{faults} faults" if faults else 0)
 
 

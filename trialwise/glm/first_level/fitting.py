@@ -77,7 +77,9 @@ class FirstLevelFit:
             self._summaries.append(self._sums.add_run(index, series))
             if self._sample:
                 # Not whitened: a filter for each class of voxels would make the classes' borders look rough.
-                self._sample.add_run(orthonormal_basis(self._runs[index].regressors()), series.values)
+                run = self._runs[index]
+                left = series.residuals(orthonormal_basis(run.regressors()), run.nuisance())
+                self._sample.add_run(left, len(run.matrix))
 
     def finish(self, kept: Bools, series: Sequence[Floats] = ()) -> FirstLevelResult:
         """Return the result at the wanted `kept` voxels. If `needs_second_pass`, give all series again."""

@@ -1,6 +1,6 @@
 """SPM12's first level: one temporal covariance for all voxels, and one residual variance for all runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +12,7 @@ from trialwise.errors import InputError
 from trialwise.glm.first_level.combining import ContrastRows
 from trialwise.glm.first_level.estimates import Estimate, split_estimates
 from trialwise.glm.first_level.model import RunModel, RunNoise, solve_design, voxel_blocks
-from trialwise.glm.first_level.residuals import RunSeries, residual_lags
+from trialwise.glm.first_level.residuals import RunSeries, residual_blocks, residual_lags
 from trialwise.glm.first_level.sampling import ResidualSample
 from trialwise.glm.linear import residuals
 from trialwise.glm.reml import POOLING_P, pooled_voxels, reml, whitening_matrix
@@ -107,7 +107,7 @@ def fit_pooled(
         model = _whiten(run, rows.weights[index], first_row)
         run_effects, products = model.apply(series[index] if wanted.all() else series[index][:, wanted])
         if sample:
-            sample.add_run(model.basis, series[index], model.whitener)
+            sample.add_run(residual_blocks(model.basis, model.whitened(series[index])), len(run.matrix))
         effects += run_effects
         residual_ss += products[0]
         unit_covariance += model.unit_covariance
@@ -155,13 +155,17 @@ class _WhitenedRun:
     traces: tuple[float, float]
     """tr(RV) and tr(RVRV)."""
 
+    def whitened(self, series: Floats) -> Iterator[Floats]:
+        """Yield the series a block of voxels at a time."""
+        whitener = None if self.whitener is None else self.whitener.astype(series.dtype)
+        for block in voxel_blocks(series):
+            yield series[:, block] if whitener is None else whitener @ series[:, block]
+
     def apply(self, series: Floats) -> tuple[Floats, Floats]:
         """Return the effects, and the residuals' products at lags 0 and 1."""
         estimators = self.estimators.astype(series.dtype)
-        whitener = None if self.whitener is None else self.whitener.astype(series.dtype)
         effects, products = np.empty((len(estimators), series.shape[1])), np.empty((2, series.shape[1]))
-        for block in voxel_blocks(series):
-            white = series[:, block] if whitener is None else whitener @ series[:, block]
+        for block, white in zip(voxel_blocks(series), self.whitened(series), strict=True):
             effects[:, block] = estimators @ white
             products[:, block] = residual_lags(self.basis, [white], 1)
         return effects, products

@@ -39,6 +39,10 @@ class RunSeries:
             self._last = key, residual_lags(*self._without(nuisance, basis), max_lag)
         return self._last[1]
 
+    def residuals(self, basis: Floats, nuisance: Floats | None = None) -> Iterator[Floats]:
+        """Yield the residuals themselves, a block of voxels at a time."""
+        return residual_blocks(*self._without(nuisance, basis))
+
     def _without(self, nuisance: Floats | None, basis: Floats) -> tuple[Floats, Iterable[Floats]]:
         """Return what `nuisance` leaves of the basis, and of each block of series."""
         blocks = (self.values[:, block] for block in voxel_blocks(self.values))
@@ -48,7 +52,7 @@ class RunSeries:
         own = np.linalg.svd(residuals(common, basis), full_matrices=False)[0]
         own = own[:, : basis.shape[1] - common.shape[1]]
         if not self.shared:  # the arithmetic is the same either way
-            return own, (np.subtract(block, fit, out=fit) for block, fit in _fitted(common, blocks))
+            return own, residual_blocks(common, blocks)
         if self._left[0] != nuisance.tobytes():
             self._left = nuisance.tobytes(), []
             # One large array comes from the system faster than many small ones.
@@ -74,6 +78,10 @@ def _fitted(basis: Floats, blocks: Iterable[Floats]) -> Iterator[tuple[Floats, F
         rows = np.ascontiguousarray(basis.T, block.dtype)
         few = len(rows) <= _FEW_ROWS and block.flags.c_contiguous
         yield block, rows.T @ (products(rows, block, 0, block.shape[1]) if few else rows @ block)
+
+
+def residual_blocks(basis: Floats, blocks: Iterable[Floats]) -> Iterator[Floats]:
+    return (np.subtract(block, fit, out=fit) for block, fit in _fitted(basis, blocks))
 
 
 def residual_lags(basis: Floats, blocks: Iterable[Floats], max_lag: int) -> Floats:

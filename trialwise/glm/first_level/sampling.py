@@ -1,10 +1,10 @@
 """The few residual images from which smoothness is estimated, gathered as the runs pass."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from trialwise.arrays import Floats, Ints
-from trialwise.glm.first_level.model import voxel_blocks
-from trialwise.glm.linear import residuals
 
 _MOST_IMAGES = 64
 
@@ -25,18 +25,17 @@ class ResidualSample:
         self._volumes, self._seen, self._squares = sampled_images(n_volumes), 0, np.zeros(n_voxels)
         self._images = np.zeros((len(self._volumes), n_voxels), dtype=np.float32)
 
-    def add_run(self, basis: Floats, series: Floats, whitener: Floats | None = None) -> None:
-        """Take the next run's series, and an orthonormal basis of its (whitened) regressors."""
-        rows = self._volumes - self._seen
-        own = (rows >= 0) & (rows < len(series))
-        for block in voxel_blocks(series):
-            white = series[:, block] if whitener is None else whitener @ series[:, block]
-            left = residuals(basis.astype(white.dtype), white)
+    def add_run(self, blocks: Iterable[Floats], n_volumes: int) -> None:
+        """Take the next run's residuals, as blocks of voxels in order."""
+        rows, start = self._volumes - self._seen, 0
+        own = (rows >= 0) & (rows < n_volumes)
+        for left in blocks:
+            block = slice(start, start := start + left.shape[1])
             self._images[own, block] = left[rows[own]]
             self._squares[block] += np.einsum("tv,tv->v", left, left)
-        self._seen += len(series)
+        self._seen += n_volumes
 
     def normalized(self, voxels: Ints) -> Floats:
         """Return the images at some voxels, each voxel divided by its root mean square."""
         scale = np.sqrt(self._squares[voxels] / self._seen).astype(np.float32)
-        return np.asarray(self._images[:, voxels] / np.where(scale > 0, scale, np.inf))
+        return np.asarray(self._images.take(voxels, axis=1) / np.where(scale > 0, scale, np.inf))

@@ -111,6 +111,6 @@ def _block_columns(mask: Bools, usable: Bools) -> Ints:
 def _roughness(residuals: Floats, scale: Floats, blocks: Ints) -> Floats:
     """Return the covariance of the normalized residuals' gradient, blocks x 3 x 3, in resels per voxel."""
     images = sampled_images(len(residuals))
-    corners = np.stack([residuals[image].take(blocks) for image in images]) / scale[blocks]
+    corners = np.stack([residuals[image][blocks] for image in images]) / scale[blocks]
     gradient = corners[:, 1:] - corners[:, :1]
     return np.asarray(np.einsum("iav,ibv->vab", gradient, gradient) / (images.size * ROUGHNESS_PER_RESEL))
