@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -288,6 +289,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A scheduler ends a job by SIGTERM. Leaving by an exception stops the workers and clears scratch files.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(10_000)  # at the usual 700, collecting takes a tenth of a short command
+    atexit.register(gc.freeze)  # and collecting all once more at the exit takes a twentieth
     words = list(sys.argv[1:] if arguments is None else arguments)
     has_level = {"participant", "group"} & set(words[1:])
     if has_level and words[0] not in app and Path(words[0]).is_dir():

@@ -27,7 +27,7 @@ _KNEE = 4.0
 _HEIGHT_STEPS, _DF_STEPS = 512, 256
 # Intermediate arrays of this many values stay in the processor's cache.
 _CACHED_VALUES = 131_072
-_BLOCK, _SCREENED_VOXELS = 1024, 2048
+_BLOCK, _SCREENED_VOXELS, _STRETCH = 1024, 2048, 128
 
 Survivors = tuple[Ints, Ints, Floats]
 """The draws, voxels and scores of all values beyond a threshold, in either tail, and of some others."""
@@ -91,6 +91,20 @@ def _unit_residuals(hypothesis: Hypothesis, data: Floats, present: Bools) -> Flo
     return np.asarray(errors / lengths, dtype=np.float32)
 
 
+@compiled()
+def _passing(scores: Floats, cut: float) -> Ints:
+    """List the places of the scores beyond `cut`. Most stretches have none, and are passed over."""
+    places, found = np.empty(len(scores), np.int64), 0
+    for start in range(0, len(scores), _STRETCH):
+        part, passes = scores[start : start + _STRETCH], False
+        for i in range(len(part)):
+            passes |= abs(part[i]) > cut
+        for i in range(len(part) if passes else 0):
+            if abs(part[i]) > cut:
+                places[found], found = start + i, found + 1
+    return places[:found]
+
+
 class CorrelationMaps:
     """A t test with one variance and no other column. Then t is monotone in one matrix product."""
 
@@ -109,7 +123,7 @@ class CorrelationMaps:
         weights, found = self._direction[rows] * signs.astype(np.float32), []
         for start in range(0, self._errors.shape[1], step := _CACHED_VALUES // len(rows)):
             scores = weights @ self._errors[:, start : start + step]
-            draw, voxel = np.divmod(np.flatnonzero(np.abs(scores) > cut), scores.shape[1])
+            draw, voxel = np.divmod(_passing(scores.ravel(), np.float32(cut)), scores.shape[1])
             found.append((draw, voxel + start, scores[draw, voxel]))
         draw, voxel, scores = map(np.concatenate, zip(*found, strict=True))
         return draw, voxel, scores
