@@ -3,7 +3,7 @@
     python benchmarks/speed.py FOLDER [--rows study draws groups reads fit person extras] [--scale 0.25]
 
 FOLDER keeps 0.1.0, which comes from git, and 6 GB of simulated data. Each side is a whole process on one
-thread, timed in CPU seconds. All rows take about 12 minutes, and making the data takes 4 more. `--scale`
+thread, timed in CPU seconds. All rows take about 13 minutes, and making the data takes 4 more. `--scale`
 shrinks the numbers of people; fixed costs then weigh more, so the targets hold only at 1.
 """
 
@@ -20,6 +20,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from first_level_data import analysis_text, make_dataset
 from speed_data import write_choices, write_maps
@@ -103,8 +104,9 @@ def study(bench):
         ("one contrast edited", edited, 0.15),
         ("one ROI added", edited + SPHERE, 0.15),
     ):
-        cost = bench.command("run", bids, analysis, again=job != "first run")
-        yield f"The study, {job}", cost.cpu, "0.1.0's first run", old, target
+        repeats = range(3 if job == "nothing changed" else 1)
+        costs = [bench.command("run", bids, analysis, again=job != "first run").cpu for _ in repeats]
+        yield f"The study, {job}", median(costs), "0.1.0's first run", old, target
 
 
 def draws(bench):
@@ -200,8 +202,9 @@ def main():
         for is_old, code in ((True, old), (False, HERE.parent)):
             # pip would have compiled the sources, and a first use the loops.
             compileall.compile_dir(code / "trialwise", quiet=1)
-            if not any(code.rglob("permutation_maps*.nbi")):
-                bench.python("-c", MAIN, "run", code / "bids_example", f"warm{is_old}", old=is_old)
+            bench.python("-c", MAIN, "run", code / "bids_example", f"warm{is_old}", old=is_old)
+        few = write_maps(bench.data / "maps-9", 9)  # the example is too small for the loops of whole brains
+        bench.command("group", few, '[group]\npermutations = 20\n[group.tests.three]\nmodel = "three"')
         for name in options.rows:
             for job, cost, base, its_cost, target in rows[name](bench):
                 unit, factor = ("", 1) if name == "reads" else (" ms", 1000) if name == "draws" else (" s", 1)

@@ -25,7 +25,7 @@ _TIE = 1e-4
 _VALUES_AT_ONCE = 2**22
 # With fewer voxels, or a lower threshold, it saves nothing to screen out those that form no cluster.
 _FEWEST_SCREENED, _LOWEST_SCREENED_Z = 4096, 2.0
-_SCREENED_DRAWS = 64
+_SCREENED_DRAWS = 128
 
 Remember = Callable[..., Any]
 """Calls a function with the arguments that follow it, or returns what the same call gave before."""
