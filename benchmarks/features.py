@@ -4,7 +4,7 @@
 
 FOLDER keeps the simulated studies (1 GB). A feature is one addition to a plain analysis, and is run into an
 empty folder. The Python side is a second call in one process, so it leaves out imports, as in a notebook.
-The floor is inflating the series and nothing else. All jobs take about 10 minutes.
+The floor is inflating the series and nothing else. All jobs take about 8 minutes.
 """
 
 import os
@@ -120,7 +120,7 @@ def time_job(job, bids, out):
         in_python(job, bids, out, words)  # imports and compiles
     python = in_python(job, bids, out, words)
     shutil.rmtree(out, ignore_errors=True)
-    return *cost(*words), python
+    return cost(*words)[0], python
 
 
 def inflate(bids):
@@ -132,12 +132,12 @@ def inflate(bids):
 
 def main(folder, *jobs):
     studies = [study(Path(folder, name).resolve(), *size) for name, size in SIZES.items()]
-    print("| Job | Small: command | Python | Large: command | Python | Peak MB |\n" + "| --- " * 6 + "|")
-    print("| The floor | | {:.2g} | | {:.2g} | |".format(*(seconds(inflate, bids) for bids in studies)))
+    print("| Job | Small: command | Python | Large: command | Python |\n" + "| --- " * 5 + "|")
+    print("| The floor | | {:.2g} | | {:.2g} |".format(*(seconds(inflate, bids) for bids in studies)))
     for job in jobs or [*FEATURES, *COMMANDS]:
         small, large = (time_job(job, bids, bids.with_name("out")) for bids in studies)
-        times = " | ".join(f"{each:.1f}" for each in (*small[::2], *large[::2]))
-        print(f"| {job} | {times} | {large[1]:.0f} |", flush=True)
+        times = " | ".join(f"{each:.1f}" for each in (*small, *large))
+        print(f"| {job} | {times} |", flush=True)
 
 
 if __name__ == "__main__":
