@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from urllib.parse import quote, unquote
 from filelock import FileLock
 
 from trialwise.errors import InputError
+
+# An entry that a kill has cut short lacks its last tab, and is passed over.
+_ENTRY = re.compile(rb"\n([^\t\n]+)\t([^\t\n]*)\t")
 
 
 @contextmanager
@@ -81,17 +85,10 @@ class Journal:
         with self._path.open("rb") if self._path.exists() else io.BytesIO() as file:
             if (edition := file.read(32)) != self._edition:
                 self._edition, self._end, self._n_entries, self._spans = edition, 0, 0, {}
-            start, new = file.seek(self._end), file.read()
-            line = new.find(b"\n")
-            while line >= 0:
-                following = new.find(b"\n", line + 1)
-                end = following if following >= 0 else len(new)
-                first = new.find(b"\t", line, end)
-                # An entry that a kill has cut short lacks its last tab, and is passed over.
-                if first > line + 1 and (last := new.find(b"\t", first + 1, end)) >= 0:
-                    self._end, self._n_entries = start + last + 1, self._n_entries + 1
-                    self._spans[name := new[line + 1 : first]] = start + first + 1, last - first - 1
-                    if last == first + 1:
-                        del self._spans[name]
-                line = following
+            start = file.seek(self._end)
+            for entry in _ENTRY.finditer(file.read()):
+                self._end, self._n_entries = start + entry.end(), self._n_entries + 1
+                self._spans[entry[1]] = start + entry.start(2), len(entry[2])
+                if not entry[2]:
+                    del self._spans[entry[1]]
             yield file

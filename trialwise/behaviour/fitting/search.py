@@ -50,7 +50,7 @@ def minimise(
     Where the Hessian at each problem's first start is roughly `known`, that start needs only a few steps.
     """
     n_problems, n_starts, size = starts.shape
-    problems, firsts = np.repeat(np.arange(n_problems), n_starts), n_starts * np.arange(n_problems)
+    problems = np.repeat(np.arange(n_problems), n_starts)
     x = starts.reshape(len(problems), size).copy()
     f, g = _value_and_gradient(objective, x, problems)
     hessian = np.eye(size) * (1 + np.linalg.norm(g, axis=1) / _FIRST_RADIUS)[:, None, None]
@@ -79,7 +79,8 @@ def minimise(
         x[live[better]], f[live[better]], g[live[better]] = trial[better], new_f[better], new_g[better]
     # Among starts that reach one optimum, report one that finished.
     unfinished = np.isin(np.arange(len(x)), live)
-    best = (f + 10 * tolerance * unfinished).reshape(n_problems, n_starts).argmin(axis=1) + firsts
+    best = (f + 10 * tolerance * unfinished).reshape(n_problems, n_starts).argmin(axis=1)
+    best += n_starts * np.arange(n_problems)
     return Minima(x[best], f[best], ~unfinished[best] & np.isfinite(f[best]))
 
 

@@ -48,12 +48,9 @@ def products_by_class(operators: Floats, classes: Ints, series: Floats) -> Float
 
 
 @compiled(fastmath={"contract"})
-def lag_products(series: Floats, fitted: Floats, max_lag: int) -> Floats:
-    """Return each column's sums of r[t] r[t - lag], for the residuals r, which take the place of `fitted`."""
-    sums, r = np.zeros((max_lag + 1, series.shape[1]), series.dtype), fitted
-    given, left = series.ravel(), r.ravel()
-    for i in range(len(left)):
-        left[i] = given[i] - left[i]
+def lag_products(r: Floats, max_lag: int) -> Floats:
+    """Return each column's sums of r[t] r[t - lag], for the residuals r."""
+    sums = np.zeros((max_lag + 1, r.shape[1]), r.dtype)
     for lag in range(min(max_lag + 1, len(r))):
         total, rest = sums[lag], len(r) - (len(r) - lag) % 4
         for t in range(lag, rest, 4):  # four volumes at once spare most loads and stores of the sums

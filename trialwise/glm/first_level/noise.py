@@ -91,7 +91,9 @@ def estimate_noise(
     # A voxel that was left out is all zeros. It has no say in any class.
     live = products[0] > 0
     correlations = products / np.where(live, products[0], 1)
-    bins = (correlations[1] > _CLASS_EDGES[: None if order else 0, None]).sum(axis=0, dtype=np.uint8)
+    edges = _CLASS_EDGES if order else np.empty(0)
+    bins = (correlations[1] > edges[:, None]).sum(axis=0, dtype=np.uint8)
+    # The bins that hold a live voxel are numbered in order.
     classes = (np.cumsum(np.bincount(bins, live) > 0) - 1).take(bins) * live
     lag_one = float(correlations[1, live].mean()) if live.any() else math.nan
     correlations = correlations[: order + 1]

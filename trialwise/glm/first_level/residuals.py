@@ -12,7 +12,7 @@ from trialwise.glm.linear import orthonormal_basis, residuals
 
 # With fewer voxels, splitting a design costs more than it saves.
 _MANY_VOXELS = 10_000
-# With more regressors, BLAS is faster than the compiled loop.
+# The compiled loop only spares the copying that BLAS does, which counts for little among more regressors.
 _FEW_ROWS = 24
 
 
@@ -88,8 +88,5 @@ def residual_lags(basis: Floats, blocks: Iterable[Floats], max_lag: int) -> Floa
     """Return the lag products (lags, voxels) of what an orthonormal `basis` leaves of blocks of series."""
     from trialwise.glm.first_level.loops import lag_products
 
-    sums = [
-        lag_products(block, fitted, max_lag)
-        for block, fitted in _fitted(basis, map(np.ascontiguousarray, blocks))
-    ]
+    sums = [lag_products(left, max_lag) for left in residual_blocks(basis, map(np.ascontiguousarray, blocks))]
     return np.hstack(sums) if sums else np.empty((max_lag + 1, 0))
